@@ -1,0 +1,76 @@
+/* TensorFlow's GraphDef, read into an arena. It borrows the serialized bytes. Bad input raises
+ * SW_INVALID_ARGUMENT. */
+#ifndef IMPORT_TENSORFLOW_GRAPHDEF_H
+#define IMPORT_TENSORFLOW_GRAPHDEF_H
+
+#include "import/wire.h"
+#include "ir/graph.h"
+
+typedef enum {
+    TF_ATTR_OTHER, /* A function, a placeholder, or nothing. */
+    TF_ATTR_STRING,
+    TF_ATTR_INT,
+    TF_ATTR_FLOAT,
+    TF_ATTR_BOOL,
+    TF_ATTR_TYPE,
+    TF_ATTR_SHAPE,
+    TF_ATTR_TENSOR,
+} tf_attr_kind;
+
+/* One value is a list of one. An empty list has the kind TF_ATTR_OTHER. */
+typedef struct {
+    const char *name;
+    tf_attr_kind kind;
+    bool is_list;
+    int count;
+    const int64_t *ints; /* Ints, bools and DataType numbers. */
+    const double *floats;
+    const wire_bytes *bytes; /* Strings; serialized shapes and tensors. */
+    wire_bytes raw;          /* The serialized AttrValue. */
+} tf_attr;
+
+enum { TF_CONTROL = -1 };
+
+typedef struct {
+    int node; /* Its place in the graph. */
+    int port; /* An output's number, or TF_CONTROL. */
+} tf_edge;
+
+typedef struct {
+    const char *name, *op, *device;
+    int input_count, control_count, attr_count;
+    tf_edge *in; /* Data inputs, then control inputs. */
+    const tf_attr *attrs;
+    wire_bytes raw; /* The serialized NodeDef. */
+} tf_node;
+
+typedef struct {
+    VEC(tf_node) nodes; /* As stored: in any order, and with cycles if there are loops. */
+    map by_name;
+    wire_bytes raw;
+} tf_graph;
+
+tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes);
+
+/* The node's place, or -1. */
+int tf_graph_find(const tf_graph *graph, const char *name, size_t length);
+
+/* NULL if absent. TensorFlow may leave out an attribute that has its default value. */
+const tf_attr *tf_find_attr(const tf_node *node, const char *name);
+int64_t tf_int(const tf_node *node, const char *name, int64_t fallback); /* Bools and types too. */
+
+/* IR_NONE for a DataType that the engine lacks, and for refs. */
+ir_dtype tf_to_dtype(int64_t type);
+int tf_from_dtype(ir_dtype dtype);
+
+/* Reads a TensorShapeProto, with IR_UNKNOWN for unknown dimensions, and returns its rank, or
+ * IR_UNKNOWN. Only the first IR_MAX_RANK dimensions are written. */
+int tf_read_shape(wire_bytes shape, int64_t *dims);
+
+/* Copies a TensorProto into the arena. Raises SW_UNSUPPORTED for a type or rank that we lack. */
+ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor);
+
+/* The elements of a TensorProto of strings. Returns their number. */
+int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **strings);
+
+#endif

@@ -1,0 +1,45 @@
+/* The table that maps TensorFlow's ops to ours. */
+#ifndef IMPORT_TENSORFLOW_IMPORT_H
+#define IMPORT_TENSORFLOW_IMPORT_H
+
+#include "import/tensorflow/graphdef.h"
+
+enum { TF_MAX_VARIABLES = 4 };
+
+typedef enum {
+    TF_WORK_NONE,  /* Only passes values or shapes on: Const, Identity, Reshape, Shape. */
+    TF_WORK_MAP,   /* About one pass over its data. */
+    TF_WORK_HEAVY, /* A contraction. */
+} tf_work;
+
+/* What the partitioner needs to know about a node that the table takes. */
+typedef struct {
+    tf_work work;
+    bool has_effect; /* Assert, CheckNumerics: it runs for the failure that it may raise. */
+
+    /* A dense optimizer op (ResourceApply*, Apply*) updates its first `variables` inputs. To the
+     * importer those inputs are the variables' values, and the node's outputs are their new values,
+     * in the same order. Whoever cuts out the graph adds the reads and the writes. */
+    int variables;
+
+    int output_count;
+    const ir_dtype *outputs;
+} tf_support;
+
+/* Whether the engine takes this node, judged by its op, its attributes and its string inputs, which
+ * must be Const nodes. If not, *reason says why. It may raise only for lack of memory. */
+bool tf_supports(mem_arena *arena, const tf_graph *graph, const tf_node *node, tf_support *support,
+                 const char **reason);
+
+/* The table's op types, and then NULL. */
+const char *tf_op_name(int i);
+
+/* Imports an acyclic graph of supported nodes, string Consts that only those read, and:
+ * - `_Arg` nodes, with `index` from 0 up, `T`, and optionally `_output_shapes` (what every run will
+ *   have) and the bool `_spotweld_stable` (see ops_input);
+ * - `_Retval` nodes, with `index` from 0 up.
+ * A node with an effect, and any node that nothing reads, is an effect of the result. The result
+ * borrows nothing from `graph`. Raises on failure. */
+ir_graph *tf_import(ir_context *context, const tf_graph *graph);
+
+#endif

@@ -1,0 +1,148 @@
+/* The graph. Nodes are immutable once emitted, and stand in an order in which each follows its
+ * inputs. A pass builds a new graph from the old one. Everything here raises on failure. */
+#ifndef IR_GRAPH_H
+#define IR_GRAPH_H
+
+#include "ir/dtype.h"
+#include "ir/sym.h"
+
+enum { IR_MAX_RANK = 10, IR_UNKNOWN = -1 };
+
+typedef struct ir_graph ir_graph;
+typedef struct ir_node ir_node;
+
+typedef struct {
+    int rank; /* IR_UNKNOWN before inference. */
+    const sym *dim[IR_MAX_RANK];
+} ir_shape;
+
+/* Dense and row-major. */
+typedef struct {
+    ir_dtype dtype;
+    int rank;
+    int64_t dim[IR_MAX_RANK];
+    void *data;
+} ir_tensor;
+
+typedef enum {
+    IR_ATTR_INT, /* Bools too. */
+    IR_ATTR_FLOAT,
+    IR_ATTR_DTYPE,
+    IR_ATTR_STRING,
+    IR_ATTR_INTS,
+    IR_ATTR_FLOATS,
+    IR_ATTR_SIZES,
+    IR_ATTR_TENSOR,
+    IR_ATTR_GRAPH,
+} ir_attr_kind;
+
+/* ir_emit copies lists. It borrows names, strings, tensors and graphs, which must outlive every
+ * graph made from this one; a tensor's data must outlive the compiled program too. */
+typedef struct {
+    const char *name;
+    ir_attr_kind kind;
+    int count; /* Of a list. */
+    union {
+        int64_t i;
+        double f;
+        ir_dtype dtype;
+        const char *string;
+        const int64_t *ints;
+        const double *floats;
+        const sym *const *sizes;
+        const ir_tensor *tensor;
+        const ir_graph *graph;
+    };
+} ir_attr;
+
+#define IR_INT(key, value) ((ir_attr){key, IR_ATTR_INT, .i = (value)})
+#define IR_FLOAT(key, value) ((ir_attr){key, IR_ATTR_FLOAT, .f = (value)})
+#define IR_DTYPE(key, value) ((ir_attr){key, IR_ATTR_DTYPE, .dtype = (value)})
+#define IR_STRING(key, value) ((ir_attr){key, IR_ATTR_STRING, .string = (value)})
+#define IR_INTS(key, n, values) ((ir_attr){key, IR_ATTR_INTS, n, .ints = (values)})
+#define IR_SIZES(key, n, values) ((ir_attr){key, IR_ATTR_SIZES, n, .sizes = (values)})
+
+/* A row of the op table (ops/ops.def). */
+typedef struct {
+    int id;
+    const char *name;
+    int inputs; /* IR_UNKNOWN for any number. */
+    unsigned traits;
+    ir_dtype (*dtype)(ir_graph *g, const ir_node *n);
+    ir_shape (*shape)(ir_graph *g, const ir_node *n);      /* NULL: that of its lowering. */
+    const ir_node *(*lower)(ir_graph *g, const ir_node *n); /* NULL for a primitive. */
+} ir_op;
+
+struct ir_node {
+    const ir_op *op;
+    int id; /* Its place in the graph's nodes. */
+    int input_count, control_count, attr_count;
+    const ir_node *const *in;
+    const ir_node *const *control; /* Run before this node, although it does not read them. */
+    const ir_attr *attrs;
+    const char *origin; /* The user's name for the node that this one came from. */
+    ir_dtype dtype;
+    ir_shape shape;
+    const ir_node *lowered; /* In a graph with shapes, the same value by a composite's lowering. */
+};
+
+/* What all the graphs of one import or one compilation share. */
+typedef struct {
+    mem_arena *scratch; /* Holds the graphs. */
+    mem_arena *lasting; /* Holds new tensor data and the sizes: what a compiled program keeps. */
+    sym_table *sizes;
+    const ir_tensor *inputs; /* Of the run that caused the compilation, or NULL. */
+    bool broadcast_at_run_time; /* Do not guard on which operand's dimension is 1. */
+    const ir_node *wanted;      /* See ops_need_sizes. */
+    const ir_node *lowering;    /* The outermost composite being lowered, for messages. */
+} ir_context;
+
+typedef VEC(const ir_node *) ir_nodes;
+
+struct ir_graph {
+    ir_context *context;
+    bool has_shapes; /* Otherwise only dtypes are inferred, and every rank is IR_UNKNOWN. */
+    bool shares;     /* ir_emit returns an equal node that it made before, if there is one. */
+    ir_nodes nodes;
+    ir_nodes inputs, outputs; /* Passes keep every input, used or not. */
+    ir_nodes effects;         /* Nodes that run even if nothing reads them. Checks, once lowered. */
+    const char *origin;       /* Given to new nodes. */
+    map shared;
+};
+
+ir_context *ir_context_new(mem_arena *scratch, mem_arena *lasting);
+ir_graph *ir_graph_new(ir_context *context, bool has_shapes);
+
+/* Adds a node with the op, inputs, control edges and attributes of draft, and infers its type.
+ * In a graph with shapes a composite is lowered at once, into nodes that precede it. */
+const ir_node *ir_emit(ir_graph *g, const ir_node *draft);
+
+/* Raises "origin (op): message". */
+_Noreturn void ir_reject(ir_graph *g, const ir_node *n, const char *format, ...) BASE_PRINTF(3);
+_Noreturn void ir_unsupported(ir_graph *g, const ir_node *n, const char *format, ...) BASE_PRINTF(3);
+
+/* NULL if the node has no attribute of that name. */
+const ir_attr *ir_find_attr(const ir_node *n, const char *name);
+
+/* Raises SW_INVALID_ARGUMENT unless the node has the attribute, of that kind. An empty list passes
+ * for a list of any kind. */
+const ir_attr *ir_need_attr(const ir_node *n, const char *name, ir_attr_kind kind);
+
+/* These give the fallback if the attribute is absent. */
+int64_t ir_int(const ir_node *n, const char *name, int64_t fallback);
+double ir_float(const ir_node *n, const char *name, double fallback);
+const char *ir_string(const ir_node *n, const char *name, const char *fallback);
+
+const sym *ir_size(const ir_graph *g, int64_t value);
+const sym *ir_product(const ir_graph *g, const ir_shape *shape, int from, int to); /* Of dims. */
+const sym *ir_count(const ir_graph *g, const ir_node *n);                          /* Elements. */
+bool ir_same_shape(const ir_shape *a, const ir_shape *b); /* By algebra alone. */
+int64_t ir_tensor_count(const ir_tensor *tensor);
+
+/* Appends a dimension; raises SW_UNSUPPORTED beyond IR_MAX_RANK. */
+void ir_shape_push(ir_shape *shape, const sym *dim);
+
+/* "[5,37]", by the hints: for messages. */
+const char *ir_shape_text(const ir_graph *g, const ir_shape *shape);
+
+#endif

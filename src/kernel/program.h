@@ -1,0 +1,104 @@
+/* A scheduled segment: buffers, and the loop nests that fill them, in symbolic sizes. It lives in
+ * the compilation's lasting arena and refers to no graph. */
+#ifndef KERNEL_PROGRAM_H
+#define KERNEL_PROGRAM_H
+
+#include "kernel/target.h"
+
+enum { KERNEL_MAX_LOOPS = 16, KERNEL_NO_BUFFER = -1 };
+
+typedef enum {
+    KERNEL_INPUT,     /* The run's input number `index`. */
+    KERNEL_CONSTANT,  /* At `data`. */
+    KERNEL_SIZES,     /* An integer tensor that each binding makes from `values`. */
+    KERNEL_TEMPORARY, /* Needed from the first bundle that names it to the last. */
+    KERNEL_OUTPUT,    /* The run's output number `index`; nests may read it too. */
+} kernel_buffer_kind;
+
+typedef struct {
+    kernel_buffer_kind kind;
+    ir_dtype dtype;
+    const sym *count; /* Of elements. */
+    int index;
+    bool stable; /* Of an input: see ops_input. */
+    const void *data;
+    const sym *const *values;
+} kernel_buffer;
+
+/* A buffer's address, or with KERNEL_NO_BUFFER a size's value. */
+typedef struct {
+    int buffer;
+    const sym *size;
+} kernel_arg;
+
+/* A view of a buffer, in elements. */
+typedef struct {
+    int buffer;
+    const sym *offset, *batch[IR_MAX_RANK], *row, *column;
+} kernel_operand;
+
+typedef enum {
+    KERNEL_LOOPS,   /* The body runs on each tile. */
+    KERNEL_GEMM,    /* The target's GEMM makes each tile, and the body, if any, is its epilogue. */
+    KERNEL_ROUTINE, /* The target's routine: `buffers` has its inputs and then its result. */
+} kernel_nest_kind;
+
+/* Independent tiles of a box. If an extent is 0, the nest does not run. */
+typedef struct {
+    kernel_nest_kind kind;
+    const char *name; /* For traces. */
+    int bundle;       /* Never falls from one nest to the next. Nests of a bundle are independent. */
+    int rank;
+    const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */
+    int buffer_count;
+    const int *buffers; /* All that it reads or writes. */
+
+    /* The body gets tile[2 * d] and tile[2 * d + 1], the bounds on axis d, for any partition of the
+     * box, with the same results. In KERNEL_LOOPS, tile[2 * rank] is the address of local_bytes of
+     * scratch, aligned to 64. */
+    bool has_body;
+    kernel_code code;
+    int arg_count;
+    const kernel_arg *args;
+    const sym *local_bytes;
+    const sym *work;    /* Of one point of the box, in rough eighths of a cycle. */
+    int vector_axis;    /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */
+    int transposed_axis; /* If not -1, tiles should be about square in this and the vector axis. */
+
+    struct {
+        ir_dtype dtype;
+        const sym *k;
+        kernel_operand a, b;
+        int result; /* A buffer, if there is no body. */
+    } gemm;
+
+    struct {
+        kernel_routine call; /* Without its sizes, which are these. */
+        const sym *outer, *length, *inner;
+    } routine;
+} kernel_nest;
+
+/* A dense tensor that starts where its buffer does. */
+typedef struct {
+    int buffer;
+    ir_dtype dtype;
+    ir_shape shape;
+} kernel_value;
+
+/* See ops_check. Checks are looked at in order, after the last nest, so their buffers last. */
+typedef struct {
+    const char *origin, *message;
+    int summarize;
+    int value_count;
+    const kernel_value *values; /* The condition, then what is shown. */
+} kernel_check;
+
+typedef struct {
+    int buffer_count, nest_count, output_count, check_count;
+    const kernel_buffer *buffers;
+    const kernel_nest *nests;
+    const kernel_value *outputs; /* Output i is in a KERNEL_OUTPUT buffer of its own. */
+    const kernel_check *checks;
+} kernel_program;
+
+#endif

@@ -1,0 +1,86 @@
+/* What the passes and the runtime need from a machine. */
+#ifndef KERNEL_TARGET_H
+#define KERNEL_TARGET_H
+
+#include "kernel/vir.h"
+#include "ops/ops.h"
+
+/* Call as run(args, tile, self), on any thread. */
+typedef struct {
+    void (*run)(const int64_t *args, const int64_t *tile, const void *self);
+    const void *self;
+} kernel_code;
+
+/* Strides count elements, and may have any value. */
+typedef struct {
+    int64_t batch[IR_MAX_RANK], row, column;
+} kernel_strides;
+
+/* For each batch position, [m, k] by [k, n]. No size is 0. */
+typedef struct {
+    ir_dtype dtype; /* Of both operands, a float type. The result has its accumulator. */
+    int batch_rank;
+    int64_t batch[IR_MAX_RANK], m, n, k;
+    kernel_strides a, b;
+    bool b_is_kept; /* The caller packs b once, for many runs. */
+    bool has_epilogue;
+} kernel_gemm;
+
+/* How a target will run one kernel_gemm. The bits of the result depend on dtype, m, n, k and the
+ * strides alone: never on threads, on b_is_kept or on the epilogue. */
+typedef struct {
+    kernel_gemm gemm;
+    int64_t tasks;
+    int64_t scratch_bytes; /* For each seat. */
+    /* If pack_tasks is not 0, the tasks read b's packed form, which those must have made. With
+     * b_is_kept, that form depends only on the target, dtype, n, k, and b's own batch sizes. */
+    int64_t pack_tasks, packed_bytes;
+    int64_t detail[16]; /* The target's own. */
+} kernel_gemm_plan;
+
+/* scratch and packed are aligned to 64 bytes. */
+typedef struct {
+    const void *a, *b;
+    void *packed;
+    /* Without an epilogue the result goes to c, dense. With one, it gets each finished tile while
+     * that is in the cache: tile[2 * d] and tile[2 * d + 1] bound axis d of [batch..., m, n], and
+     * a batch axis spans one position. The next two words are the address of the tile's first
+     * element and the bytes from one of its rows to the next. */
+    void *c;
+    kernel_code epilogue;
+    const int64_t *args;
+} kernel_gemm_data;
+
+/* A scan, top_k or scatter (see ops/build.h) on dense tensors, with a result that is not empty. */
+typedef struct {
+    ops_id op, combine;
+    ir_dtype dtype, index_dtype;
+    bool exclusive, reverse;
+    /* scan: [outer, length, inner]. top_k: [outer, length] gives [outer, inner].
+     * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */
+    int64_t outer, length, inner;
+    int64_t tasks, scratch_bytes; /* Set by plan_routine; the scratch is for each seat. */
+} kernel_routine;
+
+typedef struct kernel_target {
+    const char *name;
+    int lanes;                  /* Of f32 in one register. */
+    int64_t l1_bytes, l2_bytes; /* Of one core. */
+
+    /* Fills codes, which live as long as the lasting arena and need neither the programs nor the
+     * scratch. Raises on failure; nothing below does. */
+    void (*compile)(mem_arena *lasting, mem_arena *scratch, int count, const vir_program *programs,
+                    kernel_code *codes);
+
+    void (*plan_gemm)(kernel_gemm_plan *plan, const kernel_gemm *gemm, int threads);
+    void (*pack_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task);
+    void (*run_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
+                     void *scratch);
+
+    /* in has the node's inputs. A scatter's out may be its target, which is then not copied. */
+    void (*plan_routine)(kernel_routine *routine, int threads);
+    void (*run_routine)(const kernel_routine *routine, const void *const *in, void *out,
+                        int64_t task, void *scratch);
+} kernel_target;
+
+#endif

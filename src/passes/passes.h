@@ -1,0 +1,46 @@
+/* The way from an imported graph to a program. All of it raises on failure. */
+#ifndef PASSES_PASSES_H
+#define PASSES_PASSES_H
+
+#include "base/trace.h"
+#include "kernel/program.h"
+
+/* Kinds of fused group, which skip_passes names like passes. */
+typedef enum {
+    PASS_FUSE_MAP,
+    PASS_FUSE_ROW,
+    PASS_FUSE_COLUMN,
+    PASS_FUSE_CONTRACTION,
+    PASS_FUSE_BUNDLE,
+    PASS_FUSE_KINDS,
+} pass_fusion_kind;
+
+typedef struct {
+    int level;
+    uint64_t skipped; /* Bit i for pass_optional_name(i). */
+    bool fast_math;
+    const kernel_target *target;
+    const char *dump_prefix; /* A folder and the start of a file name; NULL for no dumps. */
+    trace *trace;
+} pass_options;
+
+/* What skip_passes accepts, and then NULL. The fusion kinds come first, in their order. */
+const char *pass_optional_name(int i);
+
+/* Whether the level and skip_passes allow groups of that kind. */
+bool pass_fuses(const pass_options *options, pass_fusion_kind kind);
+
+/* The passes that need no shapes. They run once for each graph, in its own context. */
+const ir_graph *pass_prepare(const ir_graph *imported, const pass_options *options);
+
+/* The passes for one variant, in a new context whose `inputs` are set. `prepared` is only read, so
+ * several threads may compile it at once. The result holds only primitives.
+ *
+ * If a shape depends on data, this raises with context->wanted set to that node of `prepared`. */
+const ir_graph *pass_specialize(ir_context *context, const ir_graph *prepared,
+                                const pass_options *options);
+
+/* Fuses, schedules and emits the result of pass_specialize, in its context. */
+const kernel_program *pass_generate(const ir_graph *primitives, const pass_options *options);
+
+#endif
