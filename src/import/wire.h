@@ -22,6 +22,14 @@ typedef struct {
 /* Takes the next field off the message. Returns false at its end. */
 bool wire_next(wire_bytes *message, wire_field *field);
 
+/* The message's last field of that number, which is the one that counts; all zeros if it has none.
+ */
+wire_field wire_find(wire_bytes message, int number);
+
+/* Takes the next number off a field of a repeated scalar, packed or not, whose elements have that
+ * type. Returns false when the field has no more. */
+bool wire_next_scalar(wire_field *field, wire_type type, uint64_t *value);
+
 void wire_put_varint(mem_text *out, int number, uint64_t value);
 void wire_put_bytes(mem_text *out, int number, const void *data, size_t length);
 

@@ -6,6 +6,26 @@
 #include "import/wire.h"
 #include "ir/graph.h"
 
+/* Field numbers. A ListValue numbers its fields as an AttrValue does. */
+enum { TF_GRAPH_NODE = 1, TF_GRAPH_VERSIONS = 4 };
+enum { TF_NODE_NAME = 1, TF_NODE_OP, TF_NODE_INPUT, TF_NODE_DEVICE, TF_NODE_ATTR };
+enum { TF_ENTRY_KEY = 1, TF_ENTRY_VALUE };
+enum {
+    TF_VALUE_LIST = 1,
+    TF_VALUE_STRING,
+    TF_VALUE_INT,
+    TF_VALUE_FLOAT,
+    TF_VALUE_BOOL,
+    TF_VALUE_TYPE,
+    TF_VALUE_SHAPE,
+    TF_VALUE_TENSOR,
+};
+enum { TF_SHAPE_DIM = 2, TF_SHAPE_UNKNOWN_RANK, TF_DIM_SIZE = 1 };
+enum { TF_TENSOR_DTYPE = 1, TF_TENSOR_SHAPE, TF_TENSOR_CONTENT = 4, TF_TENSOR_STRINGS = 8 };
+
+/* DataType numbers that have no ir_dtype. */
+enum { TF_TYPE_STRING = 7, TF_TYPE_RESOURCE = 20 };
+
 typedef enum {
     TF_ATTR_OTHER, /* A function, a placeholder, or nothing. */
     TF_ATTR_STRING,
