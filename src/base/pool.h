@@ -8,6 +8,10 @@
 /* The CPUs that this process may use, by its affinity mask and its cgroup's quota. */
 int pool_default_threads(void);
 
+/* The tightest CPU quota, in whole CPUs rounded up, of the cgroups that the file `membership` lists
+ * and of their ancestors in the hierarchies under `root`; 0 if there is none. */
+int pool_cgroup_quota(const char *membership, const char *root);
+
 /* seat is below the `threads` of the call, and no two tasks of one call hold it at once. */
 typedef void pool_task(void *context, int64_t task, int seat);
 
@@ -16,7 +20,8 @@ typedef void pool_task(void *context, int64_t task, int seat);
  * subnormals; the caller does so by pool_flush_subnormals. */
 void pool_run(int threads, int64_t count, pool_task *task, void *context);
 
-/* Between these two, workers spin instead of parking, ready for the next pool_run. */
+/* Between these two, workers spin instead of parking, ready for the next pool_run. They
+ * still park if none comes for some milliseconds. */
 void pool_hold(int threads);
 void pool_release(int threads);
 

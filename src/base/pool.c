@@ -1,0 +1,379 @@
+/* Each call of pool_run posts a job in a static slot, and workers that notice it take seats. A
+ * slot is reused only when all have left it, so a caller need not wait for a worker that is slow
+ * to arrive or to leave: only for tasks that have been claimed. No path takes a lock. */
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+enum {
+    MAX_SEATS = 256,
+    MAX_JOBS = 32,
+    CACHE_LINE = 64,
+    JOB_OPEN = 1 << 30,
+
+    /* Nanoseconds without work. */
+    YIELD_AFTER = 20000,      /* Another process may want this CPU. */
+    PARK_AFTER = 60000,       /* About what it costs to be woken. */
+    PARK_HELD_AFTER = 3000000 /* By now a wake-up is a small part of the wait. */
+};
+
+/* The tasks that a seat starts with. It takes them from the front, and thieves from the back. */
+typedef struct {
+    alignas(
+        CACHE_LINE) _Atomic uint64_t range; /* The end in the high half, the front in the low. */
+    atomic_bool taken;
+} share;
+
+typedef struct {
+    alignas(CACHE_LINE) atomic_int state; /* JOB_OPEN, plus the threads that are in the slot. */
+    int seats;
+    pool_task *task;
+    void *context;
+    int64_t first;
+    alignas(CACHE_LINE) _Atomic int64_t unfinished;
+    share shares[MAX_SEATS];
+} job;
+
+typedef struct {
+    alignas(CACHE_LINE) atomic_bool parked;
+    sem_t wake;
+} worker;
+
+static struct {
+    alignas(CACHE_LINE) atomic_uint posts; /* Changes when there is something new to look at. */
+    atomic_int slots_used;
+    alignas(CACHE_LINE) atomic_int held, holders; /* Workers that holds ask for; holds. */
+    alignas(CACHE_LINE) atomic_int worker_count, cpus;
+    atomic_bool growing;
+    worker workers[MAX_SEATS - 1];
+    job jobs[MAX_JOBS];
+} pool;
+
+#define PEEK(object) atomic_load_explicit(&(object), memory_order_relaxed)
+#define POKE(object, value) atomic_store_explicit(&(object), value, memory_order_relaxed)
+
+uint64_t pool_flush_subnormals(void)
+{
+    uint64_t mode = 0;
+
+#if defined(__x86_64__)
+    mode = _mm_getcsr();
+    pool_restore_float_mode(mode | 0x8040); /* Flush to zero, and denormals are zero. */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    pool_restore_float_mode(mode | 1 << 24);
+#endif
+    return mode;
+}
+
+void pool_restore_float_mode(uint64_t mode)
+{
+#if defined(__x86_64__)
+    _mm_setcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+}
+
+static int min(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t nanoseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool oversubscribed(void)
+{
+    return PEEK(pool.holders) + min(PEEK(pool.held), PEEK(pool.worker_count)) > PEEK(pool.cpus);
+}
+
+/* All zeros at the start of a wait. */
+typedef struct {
+    unsigned rounds;
+    int64_t start, elapsed;
+} spinner;
+
+/* One round of a busy wait. Short waits never read the clock. */
+static void spin(spinner *s)
+{
+#if defined(__x86_64__)
+    _mm_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+    if (++s->rounds % 64)
+        return;
+    if (!s->start)
+        s->start = nanoseconds();
+    else
+        s->elapsed = nanoseconds() - s->start;
+    if (s->elapsed > YIELD_AFTER || oversubscribed())
+        sched_yield();
+}
+
+/* Returns -1 if the share is empty. */
+static int64_t claim(share *s, bool from_back)
+{
+    uint64_t range = PEEK(s->range);
+
+    for (;;) {
+        uint32_t front = (uint32_t)range, end = (uint32_t)(range >> 32);
+        if (front == end)
+            return -1;
+        uint64_t rest = from_back ? range - ((uint64_t)1 << 32) : range + 1;
+        if (atomic_compare_exchange_weak(&s->range, &range, rest))
+            return from_back ? end - 1 : front;
+    }
+}
+
+static void work(job *j, int seat)
+{
+    int64_t finished = 0;
+
+    for (int i = 0; i < j->seats; i++) {
+        share *s = &j->shares[(seat + i) % j->seats];
+        for (int64_t task; (task = claim(s, i > 0)) >= 0; finished++)
+            j->task(j->context, j->first + task, seat);
+    }
+    if (finished)
+        atomic_fetch_sub(&j->unfinished, finished);
+}
+
+/* A worker prefers the same seat in each job, so that its share of the data stays in its cache.
+ * Returns 0, the caller's seat, if none is to be had. */
+static int take_seat(job *j, int index)
+{
+    int others = j->seats - 1;
+
+    if (index >= others && index >= PEEK(pool.held))
+        return 0;
+    for (int i = 0; i < others; i++) {
+        int seat = 1 + (index + i) % others;
+        if (!atomic_exchange(&j->shares[seat].taken, true))
+            return seat;
+    }
+    return 0;
+}
+
+/* Returns whether the worker found a seat. */
+static bool visit_jobs(int index)
+{
+    bool seated = false;
+
+    for (job *j = pool.jobs; j < pool.jobs + atomic_load(&pool.slots_used); j++) {
+        if (!(atomic_load(&j->state) & JOB_OPEN))
+            continue;
+        int seat = atomic_fetch_add(&j->state, 1) & JOB_OPEN ? take_seat(j, index) : 0;
+        if (seat) {
+            work(j, seat);
+            seated = true;
+        }
+        atomic_fetch_sub(&j->state, 1);
+    }
+    return seated;
+}
+
+/* Whoever clears `parked` for another thread posts its semaphore once. */
+static void park(worker *w, unsigned seen)
+{
+    atomic_store(&w->parked, true);
+    if (atomic_load(&pool.posts) != seen && atomic_exchange(&w->parked, false))
+        return;
+    while (sem_wait(&w->wake) != 0)
+        continue;
+}
+
+static void *worker_main(void *self)
+{
+    worker *w = self;
+    int index = (int)(w - pool.workers);
+    spinner idle = {0};
+
+    pool_flush_subnormals();
+    for (;;) {
+        unsigned seen = atomic_load(&pool.posts);
+        if (visit_jobs(index) || index < PEEK(pool.held))
+            idle = (spinner){0};
+        while (PEEK(pool.posts) == seen) {
+            spin(&idle);
+            if (idle.elapsed > PARK_AFTER &&
+                (index >= PEEK(pool.held) || idle.elapsed > PARK_HELD_AFTER)) {
+                park(w, seen);
+                idle = (spinner){0};
+            }
+        }
+    }
+    return NULL;
+}
+
+/* Only the thread that forked lives on in the child. */
+static void forget_workers(void)
+{
+    for (int i = 0; i < PEEK(pool.slots_used); i++)
+        POKE(pool.jobs[i].state, 0);
+    POKE(pool.worker_count, 0);
+    POKE(pool.held, 0);
+    POKE(pool.holders, 0);
+    POKE(pool.growing, false);
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+static bool start_worker(worker *w)
+{
+    pthread_t thread;
+
+    POKE(w->parked, false);
+    if (sem_init(&w->wake, 0, 0) != 0 || pthread_create(&thread, NULL, worker_main, w) != 0)
+        return false;
+#ifdef __linux__
+    pthread_setname_np(thread, "spotweld");
+#endif
+    pthread_detach(thread);
+    return true;
+}
+
+/* Tries to have that many workers. They inherit a mask that leaves signals to the program. */
+static void grow(int wanted)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    sigset_t all, before;
+
+    if (PEEK(pool.worker_count) >= wanted)
+        return;
+    pthread_once(&once, watch_forks);
+    if (atomic_exchange(&pool.growing, true))
+        return;
+    POKE(pool.cpus, pool_default_threads());
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (int i = PEEK(pool.worker_count); i < wanted && start_worker(&pool.workers[i]); i++)
+        atomic_store(&pool.worker_count, i + 1);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    atomic_store(&pool.growing, false);
+}
+
+/* Makes the first `wanted` workers look for jobs. */
+static void post(int wanted)
+{
+    atomic_fetch_add(&pool.posts, 1);
+    int count = min(wanted, atomic_load(&pool.worker_count));
+    for (worker *w = pool.workers; w < pool.workers + count; w++)
+        if (atomic_load(&w->parked) && atomic_exchange(&w->parked, false))
+            sem_post(&w->wake);
+}
+
+/* NULL if all slots are in use. */
+static job *take_slot(void)
+{
+    for (int i = 0; i < MAX_JOBS; i++) {
+        int empty = 0, used = PEEK(pool.slots_used);
+        while (used <= i && !atomic_compare_exchange_weak(&pool.slots_used, &used, i + 1))
+            continue;
+        if (atomic_compare_exchange_strong(&pool.jobs[i].state, &empty, 1))
+            return &pool.jobs[i];
+    }
+    return NULL;
+}
+
+static void await_tasks(job *j)
+{
+    spinner waiting = {0};
+
+    while (atomic_load(&j->unfinished)) {
+        spin(&waiting);
+        if (waiting.elapsed > PARK_HELD_AFTER)
+            nanosleep(&(struct timespec){.tv_nsec = PARK_AFTER}, NULL);
+    }
+}
+
+/* count fits in 32 bits. */
+static void run_job(int threads, int64_t first, int64_t count, pool_task *task, void *context)
+{
+    int seats = min(min(threads, MAX_SEATS), (int)count);
+
+    grow(seats - 1);
+    job *j = seats > 1 && PEEK(pool.worker_count) ? take_slot() : NULL;
+    if (!j) {
+        for (int64_t i = 0; i < count; i++)
+            task(context, first + i, 0);
+        return;
+    }
+    j->seats = seats;
+    j->task = task;
+    j->context = context;
+    j->first = first;
+    POKE(j->unfinished, count);
+    for (int i = 0; i < seats; i++) {
+        uint64_t front = (uint64_t)(count * i / seats), end = (uint64_t)(count * (i + 1) / seats);
+        POKE(j->shares[i].range, end << 32 | front);
+        POKE(j->shares[i].taken, false);
+    }
+    atomic_fetch_add(&j->state, JOB_OPEN);
+    post(seats - 1);
+    work(j, 0);
+    await_tasks(j);
+    atomic_fetch_sub(&j->state, JOB_OPEN + 1);
+}
+
+void pool_run(int threads, int64_t count, pool_task *task, void *context)
+{
+    for (int64_t first = 0; first < count; first += INT32_MAX)
+        run_job(threads, first, count - first < INT32_MAX ? count - first : INT32_MAX, task,
+                context);
+}
+
+static int workers_of(int threads)
+{
+    return threads > 1 ? min(threads, MAX_SEATS) - 1 : 0;
+}
+
+void pool_hold(int threads)
+{
+    int wanted = workers_of(threads);
+
+    if (!wanted)
+        return;
+    grow(wanted);
+    atomic_fetch_add(&pool.holders, 1);
+    post(atomic_fetch_add(&pool.held, wanted) + wanted);
+}
+
+/* Stops at zero, since a fork forgets the holds. */
+static void take_back(atomic_int *counter, int amount)
+{
+    int now = PEEK(*counter);
+
+    while (!atomic_compare_exchange_weak(counter, &now, now - min(now, amount)))
+        continue;
+}
+
+void pool_release(int threads)
+{
+    int wanted = workers_of(threads);
+
+    if (!wanted)
+        return;
+    take_back(&pool.held, wanted);
+    take_back(&pool.holders, 1);
+}

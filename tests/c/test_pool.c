@@ -1,0 +1,225 @@
+#include "base/pool.h"
+#include "check.h"
+
+#include <float.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MAX_TASKS = 300, MAX_THREADS = 9, CALLERS = 40 };
+
+typedef struct {
+    int threads, runs[MAX_TASKS];
+    atomic_int in_seat[MAX_THREADS], faults;
+} tally;
+
+static void count_task(void *context, int64_t task, int seat)
+{
+    tally *t = context;
+
+    if (seat < 0 || seat >= t->threads || atomic_fetch_add(&t->in_seat[seat], 1)) {
+        t->faults++;
+        return;
+    }
+    for (volatile int i = 0; i < 100; i++)
+        continue;
+    t->runs[task]++;
+    t->in_seat[seat]--;
+}
+
+/* Returns the number of faults. */
+static int run_many(int rounds)
+{
+    int faults = 0;
+
+    for (int round = 0; round < rounds; round++) {
+        tally t = {.threads = 1 + round % MAX_THREADS};
+        int count = round * 7 % MAX_TASKS;
+        if (round % 2)
+            pool_hold(t.threads);
+        pool_run(t.threads, count, count_task, &t);
+        if (round % 2)
+            pool_release(t.threads);
+        for (int i = 0; i < MAX_TASKS; i++)
+            faults += t.runs[i] != (i < count);
+        faults += t.faults;
+    }
+    return faults;
+}
+
+static void each_task_runs_once(mem_arena *arena)
+{
+    CHECK(run_many(1000) == 0, "a task or a seat was misused");
+}
+
+static void *caller(void *faults)
+{
+    *(int *)faults = run_many(40);
+    return NULL;
+}
+
+static void concurrent_callers(mem_arena *arena)
+{
+    pthread_t threads[CALLERS];
+    int faults[CALLERS];
+
+    for (int i = 0; i < CALLERS; i++)
+        pthread_create(&threads[i], NULL, caller, &faults[i]);
+    for (int i = 0; i < CALLERS; i++) {
+        pthread_join(threads[i], NULL);
+        CHECK(faults[i] == 0, "caller %d", i);
+    }
+}
+
+/* Tasks that end only when all have begun, so each needs a thread of its own. */
+typedef struct {
+    int count;
+    atomic_int arrived, faults;
+} meeting;
+
+static void meet(void *context, int64_t task, int seat)
+{
+    meeting *m = context;
+    volatile float smallest = FLT_MIN;
+    sigset_t mask;
+
+    m->arrived++;
+    for (int i = 0; i < 200000 && m->arrived < m->count; i++)
+        usleep(100);
+    m->faults += m->arrived < m->count;
+    if (seat) {
+        pthread_sigmask(SIG_SETMASK, NULL, &mask);
+        m->faults += !sigismember(&mask, SIGINT) || smallest / 2 != 0;
+    }
+}
+
+static bool workers_meet(int count)
+{
+    meeting m = {.count = count};
+
+    pool_run(count, count, meet, &m);
+    return m.faults == 0;
+}
+
+static void parked_workers_wake(mem_arena *arena)
+{
+    for (int count = 2; count <= MAX_THREADS; count++) {
+        usleep(5000);
+        CHECK(workers_meet(count), "%d threads", count);
+    }
+}
+
+static void *attend(void *m)
+{
+    pool_run(MAX_THREADS, MAX_THREADS, meet, m);
+    return NULL;
+}
+
+static void a_stalled_run_blocks_no_other(mem_arena *arena)
+{
+    meeting m = {.count = MAX_THREADS + 1};
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, attend, &m);
+    while (m.arrived < MAX_THREADS)
+        usleep(100);
+    CHECK(run_many(20) == 0, "with every worker busy");
+    m.arrived++;
+    pthread_join(thread, NULL);
+    CHECK(m.faults == 0, "the stalled run gave up");
+}
+
+static void a_child_gets_new_workers(mem_arena *arena)
+{
+    int status = -1;
+
+    pool_hold(3);
+    pid_t child = fork();
+    pool_release(3);
+    if (child == 0)
+        _exit(!workers_meet(3) || run_many(50));
+    waitpid(child, &status, 0);
+    CHECK(status == 0, "status %d", status);
+    CHECK(workers_meet(3), "in the parent");
+}
+
+static void float_mode_is_restored(mem_arena *arena)
+{
+    volatile float smallest = FLT_MIN;
+    uint64_t mode = pool_flush_subnormals();
+    volatile float flushed = smallest / 2;
+
+    pool_restore_float_mode(mode);
+    CHECK(flushed == 0 && smallest / 2 > 0, "%g", flushed);
+}
+
+static void write_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "w");
+
+    CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0, "%s", path);
+}
+
+static void cgroup_quotas(mem_arena *arena)
+{
+    static const struct {
+        const char *path, *text; /* No text makes a folder. */
+    } files[] = {
+        {"cpu.max", "max 100000\n"},
+        {"a", NULL},
+        {"a/cpu.max", "250000 100000\n"},
+        {"a/b", NULL},
+        {"a/b/cpu.max", "800000 100000\n"},
+        {"cpu,cpuacct", NULL},
+        {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
+        {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
+        {"cpu", NULL},
+        {"cpu/cpu.cfs_quota_us", "-1\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},
+        {"self", ""},
+    };
+    static const struct {
+        const char *membership;
+        int quota;
+    } cases[] = {
+        {"0::/\n", 0},    {"0::/a/b\n", 3},     {"3:cpuset:/a\n2:cpu,cpuacct:/host/path\n", 1},
+        {"2:cpu:/\n", 0}, {"nonsense\n:\n", 0},
+    };
+    char root[] = "/tmp/spotweld-cgroup-XXXXXX";
+    int file_count = sizeof files / sizeof *files;
+
+    CHECK(mkdtemp(root), "no folder");
+    for (int i = 0; i < file_count; i++) {
+        const char *path = mem_format(arena, "%s/%s", root, files[i].path);
+        if (files[i].text)
+            write_file(path, files[i].text);
+        else
+            mkdir(path, 0700);
+    }
+    const char *self = mem_format(arena, "%s/self", root);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        write_file(self, cases[i].membership);
+        CHECK(pool_cgroup_quota(self, root) == cases[i].quota, "%s", cases[i].membership);
+    }
+    for (int i = file_count - 1; i >= 0; i--)
+        (void)remove(mem_format(arena, "%s/%s", root, files[i].path));
+    (void)remove(root);
+    CHECK(pool_cgroup_quota(self, root) == 0, "a missing file");
+    CHECK(pool_default_threads() >= 1, "no CPU");
+}
+
+int main(void)
+{
+    RUN(each_task_runs_once);
+    RUN(concurrent_callers);
+    RUN(parked_workers_wake);
+    RUN(a_stalled_run_blocks_no_other);
+    RUN(a_child_gets_new_workers);
+    RUN(float_mode_is_restored);
+    RUN(cgroup_quotas);
+    return DONE;
+}
