@@ -6,6 +6,11 @@
 
 #include "ops/ops.h"
 
+/* An op with OP_MAP on count elements. `from` is the dtype of its last input and `to` that of its
+ * result, which may be one of the inputs. docs/numerics.md has the rules. */
+void ops_reference_map(ops_id op, ir_dtype from, ir_dtype to, const void *const *in, void *out,
+                       int64_t count);
+
 /* The value of a primitive other than input, check, fused and result, in the arena. symbols is as
  * for sym_eval; NULL will do if the node mentions none. */
 ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor *inputs,
@@ -16,7 +21,8 @@ ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor
 void ops_reference_run(mem_arena *arena, const ir_graph *g, const ir_tensor *inputs,
                        const int64_t *symbols, ir_tensor *outputs);
 
-/* Describes a failed check, as ops_check specifies. Does not raise. */
+/* Describes a failed check, as ops_check specifies: elements stand between spaces, without
+ * brackets, and "..." marks those left out. A negative summarize shows all. Does not raise. */
 void ops_check_failure(sw_error *error, const char *origin, const char *message, int shown_count,
                        const ir_tensor *shown, int summarize);
 

@@ -1,0 +1,501 @@
+/* The meaning of the primitives that are not elementwise, and of a whole graph. */
+#include "ops/reference.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One node being evaluated. Its result is allocated, zeroed and not empty. */
+typedef struct {
+    mem_arena *arena;
+    const ir_node *n;
+    const ir_tensor *in;
+    const int64_t *symbols;
+    ir_tensor out;
+} step;
+
+static int64_t product(const ir_tensor *t, int from, int to)
+{
+    int64_t count = 1;
+
+    for (int d = from; d < to; d++)
+        count *= t->dim[d];
+    return count;
+}
+
+static char *element(const ir_tensor *t, int64_t i)
+{
+    return (char *)t->data + i * ir_dtype_size(t->dtype);
+}
+
+static void copy(const ir_tensor *to, int64_t at, const ir_tensor *from, int64_t i, int64_t count)
+{
+    if (count)
+        memcpy(element(to, at), element(from, i), (size_t)(count * ir_dtype_size(to->dtype)));
+}
+
+/* A zeroed tensor with the shape of t. */
+static ir_tensor like(mem_arena *arena, const ir_tensor *t, ir_dtype dtype)
+{
+    ir_tensor result = *t;
+
+    result.dtype = dtype;
+    result.data = mem_alloc(arena, (size_t)ir_tensor_count(t), (size_t)ir_dtype_size(dtype));
+    return result;
+}
+
+static void convert(const ir_tensor *to, const ir_tensor *from)
+{
+    const void *in[] = {from->data};
+
+    ops_reference_map(OP_CAST, from->dtype, to->dtype, in, to->data, ir_tensor_count(to));
+}
+
+static ir_tensor converted(mem_arena *arena, const ir_tensor *t, ir_dtype dtype)
+{
+    ir_tensor result = like(arena, t, dtype);
+
+    convert(&result, t);
+    return result;
+}
+
+/* Combines count elements of `from` into `total`; COPY overwrites. */
+static void combine(ops_id op, const ir_tensor *total, int64_t at, const ir_tensor *from, int64_t i,
+                    int64_t count)
+{
+    const void *in[] = {element(total, at), element(from, i)};
+
+    if (op == OP_COPY)
+        copy(total, at, from, i, count);
+    else
+        ops_reference_map(op, total->dtype, total->dtype, in, element(total, at), count);
+}
+
+static int axis_of(const step *s)
+{
+    return (int)ir_int(s->n, "axis", 0);
+}
+
+static int64_t size_of(const step *s, const char *name, int64_t i)
+{
+    return sym_eval(ir_need_attr(s->n, name, IR_ATTR_SIZES)->sizes[i], s->symbols);
+}
+
+static void sizes(const step *s)
+{
+    for (int64_t i = 0; i < ir_tensor_count(&s->out); i++)
+        ir_store_integer(s->out.dtype, s->out.data, i, size_of(s, "values", i));
+}
+
+static void iota(const step *s)
+{
+    int axis = axis_of(s);
+    int64_t inner = product(&s->out, axis + 1, s->out.rank), count = ir_tensor_count(&s->out);
+
+    for (int64_t i = 0; i < count; i++)
+        ir_store_integer(s->out.dtype, s->out.data, i, i / inner % s->out.dim[axis]);
+}
+
+static void elementwise(const step *s)
+{
+    const void *in[3];
+
+    for (int i = 0; i < s->n->input_count; i++) {
+        ERROR_ASSERT(ir_tensor_count(&s->in[i]) == ir_tensor_count(&s->out));
+        in[i] = s->in[i].data;
+    }
+    ops_reference_map(ops_id_of(s->n), s->in[s->n->input_count - 1].dtype, s->out.dtype, in,
+                      s->out.data, ir_tensor_count(&s->out));
+}
+
+/* The stride of each axis, and 0 for an axis of size 1 so that it broadcasts. */
+static void strides_of(const ir_tensor *t, int64_t *stride)
+{
+    for (int d = 0; d < t->rank; d++)
+        stride[d] = t->dim[d] == 1 ? 0 : product(t, d + 1, t->rank);
+}
+
+/* Where the ith position of the first `rank` axes of t lies under other strides. */
+static int64_t offset_of(const ir_tensor *t, int rank, int64_t i, const int64_t *stride)
+{
+    int64_t offset = 0;
+
+    for (int d = rank - 1; d >= 0; d--) {
+        offset += i % t->dim[d] * stride[d];
+        i /= t->dim[d];
+    }
+    return offset;
+}
+
+static void view(const step *s, int64_t start, const int64_t *stride)
+{
+    int64_t count = ir_tensor_count(&s->out);
+
+    for (int64_t i = 0; i < count; i++)
+        copy(&s->out, i, s->in, start + offset_of(&s->out, s->out.rank, i, stride), 1);
+}
+
+static void reshape(const step *s, const ir_tensor *x)
+{
+    ERROR_ASSERT(ir_tensor_count(x) == ir_tensor_count(&s->out));
+    copy(&s->out, 0, x, 0, ir_tensor_count(x));
+}
+
+static void transpose(const step *s)
+{
+    const int64_t *perm = ir_need_attr(s->n, "perm", IR_ATTR_INTS)->ints;
+    int64_t before[IR_MAX_RANK] = {0}, after[IR_MAX_RANK] = {0};
+
+    strides_of(s->in, before);
+    for (int d = 0; d < s->out.rank; d++)
+        after[d] = before[perm[d]];
+    view(s, 0, after);
+}
+
+static void broadcast(const step *s)
+{
+    int64_t stride[IR_MAX_RANK] = {0};
+
+    for (int d = 0; d < s->out.rank; d++)
+        ERROR_ASSERT(s->in->dim[d] == 1 || s->in->dim[d] == s->out.dim[d]);
+    strides_of(s->in, stride);
+    view(s, 0, stride);
+}
+
+static void slice(const step *s)
+{
+    int axis = axis_of(s);
+    int64_t by = s->out.dim[axis] > 1 ? ir_int(s->n, "step", 1) : 0;
+    int64_t first = size_of(s, "range", 0), last = first + by * (s->out.dim[axis] - 1);
+    int64_t stride[IR_MAX_RANK] = {0};
+
+    ERROR_ASSERT(first >= 0 && first < s->in->dim[axis] && last >= 0 && last < s->in->dim[axis]);
+    strides_of(s->in, stride);
+
+    int64_t start = first * stride[axis];
+    stride[axis] *= by;
+    view(s, start, stride);
+}
+
+static void concat(const step *s)
+{
+    int axis = axis_of(s);
+    int64_t at = 0;
+
+    for (int64_t outer = 0; outer < product(&s->out, 0, axis); outer++) {
+        for (int i = 0; i < s->n->input_count; i++) {
+            int64_t run = product(&s->in[i], axis, s->out.rank);
+            copy(&s->out, at, &s->in[i], outer * run, run);
+            at += run;
+        }
+    }
+}
+
+static void gather(const step *s)
+{
+    const ir_tensor *table = &s->in[0], *indices = &s->in[1];
+    int axis = axis_of(s), batch_dims = (int)ir_int(s->n, "batch_dims", 0);
+    int64_t rows = table->dim[axis], inner = product(table, axis + 1, table->rank);
+    int64_t each_batch = product(table, batch_dims, axis);
+    int64_t picks = product(indices, batch_dims, indices->rank);
+
+    ERROR_ASSERT(rows > 0);
+    for (int64_t outer = 0; outer < product(table, 0, axis); outer++) {
+        for (int64_t i = 0; i < picks; i++) {
+            int64_t row =
+                ir_load_integer(indices->dtype, indices->data, outer / each_batch * picks + i);
+            row = row < 0 ? 0 : row >= rows ? rows - 1 : row;
+            copy(&s->out, (outer * picks + i) * inner, table, (outer * rows + row) * inner, inner);
+        }
+    }
+}
+
+static void scatter(const step *s)
+{
+    const ir_tensor *indices = &s->in[1];
+    ops_id op = ops_combiner(s->n);
+    int64_t width = s->out.dim[1];
+
+    reshape(s, &s->in[0]);
+    for (int64_t i = 0; i < indices->dim[0]; i++) {
+        int64_t row = ir_load_integer(indices->dtype, indices->data, i);
+        if (row >= 0 && row < s->out.dim[0])
+            combine(op, &s->out, row * width, &s->in[2], i * width, width);
+    }
+}
+
+static void reduce(const step *s)
+{
+    ops_id op = ops_combiner(s->n);
+    int64_t axes = ir_int(s->n, "axes", 0), block = ir_int(s->n, "block", 0);
+    ir_dtype wide = ir_is_float(s->out.dtype) ? IR_F64 : s->out.dtype;
+    ir_tensor x = converted(s->arena, s->in, wide), total = like(s->arena, &s->out, wide);
+    int64_t stride[IR_MAX_RANK] = {0}, count = ir_tensor_count(&x);
+
+    for (int64_t i = 0; i < ir_tensor_count(&total); i++)
+        ops_identity(op, wide, element(&total, i));
+    strides_of(&total, stride);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t at = 0, rest = i;
+        for (int d = x.rank - 1; d >= 0; rest /= x.dim[d--])
+            at += rest % x.dim[d] / (block && (axes >> d & 1) ? block : 1) * stride[d];
+        combine(op, &total, at, &x, i, 1);
+    }
+    convert(&s->out, &total);
+}
+
+static void scan(const step *s)
+{
+    ops_id op = ops_combiner(s->n);
+    int axis = axis_of(s);
+    bool exclusive = ir_int(s->n, "exclusive", 0), reverse = ir_int(s->n, "reverse", 0);
+    int64_t length = s->out.dim[axis], inner = product(&s->out, axis + 1, s->out.rank);
+    ir_tensor total = like(s->arena, &(ir_tensor){.rank = 1, .dim = {inner}}, s->out.dtype);
+
+    for (int64_t outer = 0; outer < product(&s->out, 0, axis); outer++) {
+        for (int64_t i = 0; i < inner; i++)
+            ops_identity(op, total.dtype, element(&total, i));
+        for (int64_t i = 0; i < length; i++) {
+            int64_t at = (outer * length + (reverse ? length - 1 - i : i)) * inner;
+            if (exclusive)
+                copy(&s->out, at, &total, 0, inner);
+            combine(op, &total, 0, s->in, at, inner);
+            if (!exclusive)
+                copy(&s->out, at, &total, 0, inner);
+        }
+    }
+}
+
+/* Ranks by `whole` (an integer's value, or 1 for a NaN), then by a float's value. */
+typedef struct {
+    int64_t whole;
+    double real;
+    int64_t position;
+} candidate;
+
+static candidate candidate_at(const ir_tensor *x, int64_t i, int64_t position)
+{
+    if (ir_is_float(x->dtype)) {
+        double value = ir_load_float(x->dtype, x->data, i);
+        return (candidate){isnan(value) != 0, isnan(value) ? 0 : value, position};
+    }
+
+    int64_t value = ir_load_integer(x->dtype, x->data, i);
+    return (candidate){x->dtype == IR_U64 ? value ^ INT64_MIN : value, 0, position};
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const candidate *a = left, *b = right;
+
+    if (a->whole != b->whole)
+        return a->whole > b->whole ? -1 : 1;
+    if (a->real != b->real)
+        return a->real > b->real ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static void top_k(const step *s)
+{
+    int last = s->out.rank - 1;
+    int64_t length = s->in->dim[last], k = s->out.dim[last];
+    candidate *row = MEM_NEW(s->arena, candidate, length);
+
+    ERROR_ASSERT(k <= length);
+    for (int64_t outer = 0; outer < product(&s->out, 0, last); outer++) {
+        for (int64_t i = 0; i < length; i++)
+            row[i] = candidate_at(s->in, outer * length + i, i);
+        qsort(row, (size_t)length, sizeof *row, largest_first);
+        for (int64_t i = 0; i < k; i++)
+            ir_store_integer(s->out.dtype, s->out.data, outer * k + i, row[i].position);
+    }
+}
+
+/* Adds a scalar times a row to a row, of f64 or of u64. */
+static void add_multiple(ir_dtype dtype, void *total, const void *scalar, const void *row,
+                         int64_t n)
+{
+    for (int64_t j = 0; j < n; j++) {
+        if (dtype == IR_F64)
+            ((double *)total)[j] += *(const double *)scalar * ((const double *)row)[j];
+        else
+            ((uint64_t *)total)[j] += *(const uint64_t *)scalar * ((const uint64_t *)row)[j];
+    }
+}
+
+/* Where the operand's matrix for one batch position of the result starts. */
+static int64_t matrix_start(const ir_tensor *out, const ir_tensor *operand, int64_t batch)
+{
+    int64_t stride[IR_MAX_RANK] = {0};
+
+    strides_of(operand, stride + out->rank - operand->rank);
+    return offset_of(out, out->rank - 2, batch, stride);
+}
+
+static void contract(const step *s)
+{
+    ir_dtype wide = ir_is_float(s->out.dtype) ? IR_F64 : IR_U64;
+    ir_tensor a = converted(s->arena, &s->in[0], wide), b = converted(s->arena, &s->in[1], wide);
+    ir_tensor c = like(s->arena, &s->out, wide);
+    int64_t m = c.dim[c.rank - 2], n = c.dim[c.rank - 1], k = a.dim[a.rank - 1];
+
+    for (int64_t batch = 0; batch < product(&c, 0, c.rank - 2); batch++) {
+        int64_t left = matrix_start(&c, &a, batch), right = matrix_start(&c, &b, batch);
+        for (int64_t i = 0; i < m; i++)
+            for (int64_t p = 0; p < k; p++)
+                add_multiple(wide, element(&c, (batch * m + i) * n), element(&a, left + i * k + p),
+                             element(&b, right + p * n), n);
+    }
+    convert(&s->out, &c);
+}
+
+ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor *inputs,
+                             const int64_t *symbols)
+{
+    ir_tensor shape = {.rank = n->shape.rank};
+
+    ERROR_ASSERT(n->dtype != IR_NONE && shape.rank >= 0);
+    for (int d = 0; d < shape.rank; d++)
+        shape.dim[d] = sym_eval(n->shape.dim[d], symbols);
+
+    step s = {arena, n, inputs, symbols, like(arena, &shape, n->dtype)};
+    if (ir_tensor_count(&s.out) == 0)
+        return s.out;
+
+    switch (ops_id_of(n)) {
+    case OP_CONST: reshape(&s, ir_need_attr(n, "value", IR_ATTR_TENSOR)->tensor); break;
+    case OP_SIZES: sizes(&s); break;
+    case OP_IOTA: iota(&s); break;
+    case OP_RESHAPE: reshape(&s, inputs); break;
+    case OP_TRANSPOSE: transpose(&s); break;
+    case OP_BROADCAST: broadcast(&s); break;
+    case OP_SLICE: slice(&s); break;
+    case OP_CONCAT: concat(&s); break;
+    case OP_GATHER: gather(&s); break;
+    case OP_SCATTER: scatter(&s); break;
+    case OP_REDUCE: reduce(&s); break;
+    case OP_SCAN: scan(&s); break;
+    case OP_TOP_K: top_k(&s); break;
+    case OP_CONTRACT: contract(&s); break;
+    default: ERROR_ASSERT(ops_has(n, OP_MAP)); elementwise(&s);
+    }
+    return s.out;
+}
+
+static void show(sw_error *error, const ir_tensor *t, int summarize)
+{
+    int64_t count = ir_tensor_count(t);
+    int64_t limit = summarize < 0 ? (int64_t)sizeof error->message : summarize;
+
+    for (int64_t i = 0; i < count && i < limit; i++) {
+        const char *gap = i ? " " : "";
+        if (ir_is_float(t->dtype))
+            error_append(error, "%s%.9g", gap, ir_load_float(t->dtype, t->data, i));
+        else if (t->dtype == IR_U64)
+            error_append(error, "%s%" PRIu64, gap, (uint64_t)ir_load_integer(t->dtype, t->data, i));
+        else
+            error_append(error, "%s%" PRId64, gap, ir_load_integer(t->dtype, t->data, i));
+    }
+    if (count > limit)
+        error_append(error, "...");
+}
+
+void ops_check_failure(sw_error *error, const char *origin, const char *message, int shown_count,
+                       const ir_tensor *shown, int summarize)
+{
+    int next = 0;
+
+    error_set(error, SW_INVALID_ARGUMENT, "%s: ", origin ? origin : "check");
+    for (const char *c = message; *c; c++) {
+        if (c[0] == '{' && c[1] == '}' && next < shown_count) {
+            show(error, &shown[next++], summarize);
+            c++;
+        } else {
+            error_append(error, "%c", *c);
+            c += c[0] == '{' && c[1] == '{';
+        }
+    }
+}
+
+static void check(const ir_node *n, const ir_tensor *in)
+{
+    sw_error error;
+
+    if (ir_load_integer(IR_BOOL, in[0].data, 0))
+        return;
+    ops_check_failure(&error, n->origin, ir_string(n, "message", ""), n->input_count - 1, in + 1,
+                      (int)ir_int(n, "summarize", -1));
+    error_raise(error.status, "%s", error.message);
+}
+
+/* The results of a node that reads tensors: none for a check, several for a group. */
+static const ir_tensor *evaluate(mem_arena *arena, const ir_node *n, const ir_tensor *const *values,
+                                 const int64_t *symbols)
+{
+    ir_tensor *in = MEM_NEW(arena, ir_tensor, n->input_count), *out = NULL;
+
+    for (int i = 0; i < n->input_count; i++)
+        in[i] = *values[n->in[i]->id];
+    if (ops_is(n, OP_CHECK)) {
+        check(n, in);
+    } else if (ops_is(n, OP_FUSED)) {
+        const ir_graph *body = ir_need_attr(n, "body", IR_ATTR_GRAPH)->graph;
+        out = MEM_NEW(arena, ir_tensor, body->outputs.count);
+        ops_reference_run(arena, body, in, symbols, out);
+    } else {
+        out = MEM_NEW(arena, ir_tensor, 1);
+        *out = ops_reference_node(arena, n, in, symbols);
+    }
+    return out;
+}
+
+/* By node id: whether an output or an effect depends on the node. */
+static bool *find_needed(mem_arena *arena, const ir_graph *g)
+{
+    bool *needed = MEM_NEW(arena, bool, g->nodes.count);
+
+    for (int i = 0; i < g->outputs.count; i++)
+        needed[g->outputs.at[i]->id] = true;
+    for (int i = 0; i < g->effects.count; i++)
+        needed[g->effects.at[i]->id] = true;
+    for (int id = g->nodes.count - 1; id >= 0; id--) {
+        const ir_node *n = g->nodes.at[id];
+        if (!needed[id])
+            continue;
+        if (n->lowered)
+            needed[n->lowered->id] = true;
+        for (int i = 0; i < n->input_count && !n->op->lower; i++)
+            needed[n->in[i]->id] = true;
+        for (int i = 0; i < n->control_count; i++)
+            needed[n->control[i]->id] = true;
+    }
+    return needed;
+}
+
+void ops_reference_run(mem_arena *arena, const ir_graph *g, const ir_tensor *inputs,
+                       const int64_t *symbols, ir_tensor *outputs)
+{
+    const bool *needed = find_needed(arena, g);
+    const ir_tensor **values = MEM_NEW(arena, const ir_tensor *, g->nodes.count);
+
+    for (int id = 0; id < g->nodes.count; id++) {
+        const ir_node *n = g->nodes.at[id];
+        if (!needed[id])
+            continue;
+
+        if (n->op->lower) {
+            values[id] = n->lowered ? values[n->lowered->id] : NULL;
+        } else if (ops_is(n, OP_INPUT)) {
+            values[id] = &inputs[ir_int(n, "index", 0)];
+        } else if (ops_is(n, OP_CONST)) {
+            values[id] = ir_need_attr(n, "value", IR_ATTR_TENSOR)->tensor;
+        } else if (ops_is(n, OP_RESULT)) {
+            values[id] = values[n->in[0]->id] + ir_int(n, "index", 0);
+        } else {
+            values[id] = evaluate(arena, n, values, symbols);
+        }
+    }
+    for (int i = 0; i < g->outputs.count; i++)
+        outputs[i] = *values[g->outputs.at[i]->id];
+}
