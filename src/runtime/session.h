@@ -8,9 +8,9 @@
 /* The engine's options. All zeros is not valid: start from runtime_options_init. */
 typedef struct {
     int level;
-    uint64_t skipped;    /* As in pass_options. */
-    int threads;         /* 0: by the machine. */
-    int isa;             /* Private to the runtime. */
+    uint64_t skipped; /* As in pass_options. */
+    int threads;      /* 0: by the machine. */
+    int isa;          /* Private to the runtime. */
     bool fast_math;
     int64_t cache_bytes; /* Below 0: by the machine's memory. */
     char dump_dir[4096], trace_file[4096];
@@ -73,6 +73,9 @@ void runtime_wanted_versions(runtime_session *session, int64_t id, int input_cou
 typedef struct {
     int64_t compilations, runs, graphs_live, bytes_held;
     double compile_seconds;
+    /* Work that a steady step does not repeat: bindings made, weights packed for keeping, and
+     * buffers taken from the system. */
+    int64_t bindings, packings, allocations;
 } runtime_stats;
 
 runtime_stats runtime_read_stats(void);

@@ -1,0 +1,29 @@
+/* What all the segments, variants and runs of one graph share. */
+#ifndef RUNTIME_GRAPH_H
+#define RUNTIME_GRAPH_H
+
+#include "passes/passes.h"
+#include "runtime/buffers.h"
+#include "runtime/cache.h"
+
+typedef struct {
+    runtime_entry entry;
+    const char *name;
+    pass_options passes; /* Without a dump prefix. */
+    bool interprets;     /* The reference interpreter stands in for kernels. */
+    int threads;
+    const char *dump_folder; /* Its own, or NULL. */
+    runtime_owner *owner;
+    struct runtime_segment *root;
+    atomic_int attempts; /* To compile; it numbers the dumps. */
+    atomic_bool has_code;
+} runtime_graph;
+
+/* The arguments of one run of a segment. */
+typedef struct {
+    int input_count;
+    const ir_tensor *inputs;
+    const uint64_t *versions; /* May be NULL. */
+} runtime_call;
+
+#endif

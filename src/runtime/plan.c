@@ -1,0 +1,175 @@
+/* Plays an allocator through time. The workspace is a chain of pieces, and the free ones also sit
+ * in bins by size, most recently freed first. Each request looks at a bounded number of them. */
+#include "runtime/plan.h"
+
+#include "runtime/buffers.h"
+#include "runtime/list.h"
+
+#include <stdlib.h>
+
+enum {
+    BINS = 64,
+    LOOKS_PER_BIN = 8,
+    SIMILAR_BINS = 2, /* Further up, a tighter fit matters more than a warm cache. */
+    SMALLEST_STREAM = 16 * 1024,
+    STAGGER_PERIOD = 1024,
+    STAGGER = 9 * RUNTIME_ALIGNMENT,
+};
+
+typedef struct piece {
+    struct piece *below, *above;
+    runtime_link in_bin;
+    int64_t offset, bytes;
+    int freed_at;
+    bool is_free;
+} piece;
+
+typedef struct {
+    runtime_list bins[BINS];
+    piece *top, *unused;
+} workspace;
+
+typedef struct {
+    int time, index;
+    int64_t bytes;
+} event;
+
+/* Streams of a round size would all start at one offset modulo 4096, and fight over cache sets. */
+static int64_t padded(int64_t bytes)
+{
+    if (bytes < SMALLEST_STREAM)
+        return runtime_round_up(bytes, RUNTIME_ALIGNMENT);
+    return runtime_round_up(bytes - STAGGER, STAGGER_PERIOD) + STAGGER;
+}
+
+static int bin_of(int64_t bytes)
+{
+    return 63 - __builtin_clzll((unsigned long long)bytes);
+}
+
+static void add_to_bin(workspace *w, piece *p, int time)
+{
+    p->is_free = true;
+    p->freed_at = time;
+    runtime_list_add(&w->bins[bin_of(p->bytes)], &p->in_bin);
+}
+
+static void remove_from_bin(workspace *w, piece *p)
+{
+    p->is_free = false;
+    runtime_list_remove(&w->bins[bin_of(p->bytes)], &p->in_bin);
+}
+
+static piece *first_fit(const runtime_list *bin, int64_t bytes)
+{
+    runtime_link *link = bin->newest;
+
+    for (int looks = 0; link && looks < LOOKS_PER_BIN; looks++, link = link->older)
+        if (RUNTIME_ITEM(link, piece, in_bin)->bytes >= bytes)
+            return RUNTIME_ITEM(link, piece, in_bin);
+    return NULL;
+}
+
+static piece *choose(const workspace *w, int64_t bytes)
+{
+    piece *best = NULL;
+
+    for (int own = bin_of(bytes), bin = own; bin < BINS; bin++) {
+        if (best && bin >= own + SIMILAR_BINS)
+            break;
+        piece *p = first_fit(&w->bins[bin], bytes);
+        if (p && (!best || p->freed_at > best->freed_at))
+            best = p;
+    }
+    return best;
+}
+
+static piece *insert_above(workspace *w, piece *below, int64_t bytes)
+{
+    piece *p = w->unused++;
+
+    *p = (piece){below, below->above, .offset = below->offset + below->bytes, .bytes = bytes};
+    *(below->above ? &below->above->below : &w->top) = p;
+    below->above = p;
+    return p;
+}
+
+static piece *allocate(workspace *w, int64_t bytes)
+{
+    piece *p = choose(w, bytes);
+
+    if (!p && !w->top->is_free)
+        return insert_above(w, w->top, bytes);
+
+    p = p ? p : w->top;
+    remove_from_bin(w, p);
+    int64_t rest = p->bytes - bytes;
+    p->bytes = bytes;
+    if (rest > 0)
+        add_to_bin(w, insert_above(w, p, rest), p->freed_at);
+    return p;
+}
+
+static void absorb_above(workspace *w, piece *p)
+{
+    p->bytes += p->above->bytes;
+    p->above = p->above->above;
+    *(p->above ? &p->above->below : &w->top) = p;
+}
+
+static void release(workspace *w, piece *p, int time)
+{
+    if (p->above && p->above->is_free) {
+        remove_from_bin(w, p->above);
+        absorb_above(w, p);
+    }
+    if (p->below->is_free) {
+        p = p->below;
+        remove_from_bin(w, p);
+        absorb_above(w, p);
+    }
+    add_to_bin(w, p, time);
+}
+
+/* By time, and then the largest first, since those are the hardest to fit. */
+static int compare_events(const void *left, const void *right)
+{
+    const event *a = left, *b = right;
+
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    return a->index - b->index;
+}
+
+int64_t runtime_plan(mem_arena *scratch, int count, runtime_temporary *temporaries)
+{
+    event *starts = MEM_NEW(scratch, event, count), *ends = MEM_NEW(scratch, event, count);
+    size_t events = 0;
+
+    for (int i = 0; i < count; i++) {
+        const runtime_temporary *t = &temporaries[i];
+        if (t->bytes) {
+            ERROR_ASSERT(t->first <= t->last);
+            starts[events] = (event){t->first, i, padded(t->bytes)};
+            ends[events++] = (event){t->last, i, 0};
+        }
+    }
+    qsort(starts, events, sizeof *starts, compare_events);
+    qsort(ends, events, sizeof *ends, compare_events);
+
+    /* An empty piece that is never free lies at the bottom, and each request adds at most one. */
+    piece *pieces = MEM_NEW(scratch, piece, events + 1),
+          **placed = MEM_NEW(scratch, piece *, count);
+    workspace w = {.top = pieces, .unused = pieces + 1};
+    for (const event *start = starts; start < starts + events; start++) {
+        for (; ends->time < start->time; ends++)
+            release(&w, placed[ends->index], ends->time);
+        placed[start->index] = allocate(&w, start->bytes);
+        temporaries[start->index].offset = placed[start->index]->offset;
+        if (w.top->offset + w.top->bytes > RUNTIME_MOST_BYTES)
+            error_raise(SW_OUT_OF_MEMORY, "out of memory: the temporaries are too large");
+    }
+    return w.top->offset + w.top->bytes;
+}

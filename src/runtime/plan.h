@@ -1,0 +1,17 @@
+/* The memory planner: offsets in one workspace, from lifetimes. */
+#ifndef RUNTIME_PLAN_H
+#define RUNTIME_PLAN_H
+
+#include "base/arena.h"
+
+typedef struct {
+    int64_t bytes;   /* At most RUNTIME_MOST_BYTES. With 0, it needs no place. */
+    int first, last; /* The times at which it is live, both included. */
+    int64_t offset;
+} runtime_temporary;
+
+/* Sets aligned offsets at which no two that are live at one time overlap, and returns the bytes
+ * that they span. Raises for lack of memory, now or for that many bytes. */
+int64_t runtime_plan(mem_arena *scratch, int count, runtime_temporary *temporaries);
+
+#endif

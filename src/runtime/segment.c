@@ -1,0 +1,313 @@
+#include "runtime/segment.h"
+
+#include "runtime/execute.h"
+#include "runtime/session.h"
+#include "runtime/split.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_VARIANTS = 32,
+    VARIANTS_BEFORE_RUN_TIME_BROADCAST = 8,
+    LONGEST_KEY_ON_STACK = 2048,
+};
+
+struct runtime_segment {
+    runtime_graph *graph;
+    const ir_graph *prepared;
+    runtime_list slots;
+
+    pthread_mutex_t lock; /* Of the variants and their bindings. It is only held briefly. */
+    runtime_cache variants;
+    runtime_cached variant_places[MOST_VARIANTS];
+
+    pthread_mutex_t compiling; /* Of the rest, which is constant once is_split is set. */
+    int compiled;
+    mem_arena halves;
+    runtime_segment *first, *second;
+    atomic_bool is_split;
+};
+
+/* What a call has found, with a reference to each. */
+typedef struct {
+    runtime_variant *variant;
+    runtime_binding *binding;
+    int64_t *key, room[LONGEST_KEY_ON_STACK];
+    size_t key_bytes, key_capacity;
+    uint64_t hash;
+} match;
+
+static void destroy(void *object)
+{
+    runtime_segment *s = object;
+
+    mem_arena_free(&s->halves);
+    runtime_cache_clear(&s->variants);
+    pthread_mutex_destroy(&s->lock);
+    pthread_mutex_destroy(&s->compiling);
+}
+
+runtime_segment *runtime_segment_new(mem_arena *arena, runtime_graph *graph,
+                                     const ir_graph *prepared)
+{
+    runtime_segment *s = MEM_NEW(arena, runtime_segment, 1);
+
+    s->graph = graph;
+    s->prepared = prepared;
+    s->variants = (runtime_cache){s->variant_places, .capacity = MOST_VARIANTS};
+    pthread_mutex_init(&s->lock, NULL);
+    pthread_mutex_init(&s->compiling, NULL);
+    mem_on_free(arena, destroy, s);
+    return s;
+}
+
+const ir_graph *runtime_segment_graph(const runtime_segment *segment)
+{
+    return segment->prepared;
+}
+
+static void start_match(match *m)
+{
+    m->variant = NULL;
+    m->binding = NULL;
+    m->key = m->room;
+    m->key_capacity = sizeof m->room;
+}
+
+static void end_match(match *m)
+{
+    runtime_entry_drop((runtime_entry *)m->binding);
+    runtime_entry_drop((runtime_entry *)m->variant);
+    if (m->key != m->room)
+        free(m->key);
+}
+
+static bool make_room_for_key(match *m, const runtime_variant *variant, sw_error *error)
+{
+    m->key_bytes = (size_t)runtime_key_length(variant) * sizeof *m->key;
+    if (m->key_bytes <= m->key_capacity)
+        return true;
+
+    int64_t *larger = realloc(m->key == m->room ? NULL : m->key, m->key_bytes);
+    if (!larger)
+        return error_set(error, SW_OUT_OF_MEMORY, "out of memory");
+    m->key = larger;
+    m->key_capacity = m->key_bytes;
+    return true;
+}
+
+static runtime_binding *find_binding(runtime_cache *bindings, const match *m)
+{
+    for (int i = 0; i < bindings->count; i++) {
+        const runtime_binding *binding = (const runtime_binding *)bindings->at[i].entry;
+        if (bindings->at[i].hash == m->hash && !memcmp(binding->key, m->key, m->key_bytes))
+            return runtime_cache_use(bindings, i);
+    }
+    return NULL;
+}
+
+/* A binding for these very values shows that the guards hold, without a look at them. */
+static bool fits(runtime_variant *variant, const runtime_call *call, match *m)
+{
+    if (!runtime_read_key(variant, call, m->key))
+        return false;
+    m->hash = map_hash(m->key, m->key_bytes, 0);
+    m->binding = find_binding(&variant->bindings, m);
+    return m->binding || sym_guards_hold(variant->sizes, m->key);
+}
+
+/* Finding nothing is no failure. */
+static bool search(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
+{
+    bool ok = true;
+
+    pthread_mutex_lock(&s->lock);
+    for (int i = 0; ok && !m->variant && i < s->variants.count; i++) {
+        runtime_variant *variant = (runtime_variant *)s->variants.at[i].entry;
+        ok = make_room_for_key(m, variant, error);
+        if (ok && fits(variant, call, m))
+            m->variant = runtime_cache_use(&s->variants, i);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return ok;
+}
+
+typedef struct {
+    runtime_segment *segment;
+    const ir_node *wanted;
+} splitting;
+
+static void make_halves(void *state)
+{
+    const splitting *job = state;
+    runtime_segment *s = job->segment;
+    runtime_halves halves =
+        runtime_split(ir_context_new(&s->halves, &s->halves), s->prepared, job->wanted);
+
+    s->first = runtime_segment_new(&s->halves, s->graph, halves.first);
+    s->second = runtime_segment_new(&s->halves, s->graph, halves.second);
+}
+
+static bool split(runtime_segment *s, const ir_node *wanted, sw_error *error)
+{
+    if (!error_catch(make_halves, &(splitting){s, wanted}, error)) {
+        mem_arena_free(&s->halves);
+        return false;
+    }
+    s->is_split = true;
+    pthread_mutex_lock(&s->lock);
+    runtime_cache_clear(&s->variants);
+    pthread_mutex_unlock(&s->lock);
+    return true;
+}
+
+static bool compile(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
+{
+    const ir_node *wanted;
+
+    m->variant =
+        runtime_variant_new(s->graph, s->prepared, call,
+                            s->compiled >= VARIANTS_BEFORE_RUN_TIME_BROADCAST, &wanted, error);
+    if (!m->variant)
+        return wanted && split(s, wanted, error);
+    if (!make_room_for_key(m, m->variant, error))
+        return false;
+    if (!fits(m->variant, call, m))
+        return error_set(error, SW_INTERNAL, "%s: a variant's guards fail on its own inputs",
+                         s->graph->name);
+    if (s->compiled < VARIANTS_BEFORE_RUN_TIME_BROADCAST)
+        s->compiled++;
+    pthread_mutex_lock(&s->lock);
+    runtime_cache_add(&s->variants, &m->variant->entry, 0);
+    pthread_mutex_unlock(&s->lock);
+    return true;
+}
+
+/* On success either the match has a variant, or the segment is split. */
+static bool find_variant(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
+{
+    bool ok = search(s, call, m, error);
+
+    if (ok && !m->variant) {
+        pthread_mutex_lock(&s->compiling);
+        ok = search(s, call, m, error); /* Another thread may have done the work meanwhile. */
+        if (ok && !m->variant && !s->is_split)
+            ok = compile(s, call, m, error);
+        pthread_mutex_unlock(&s->compiling);
+    }
+    if (ok && m->variant && m->variant->refusal) {
+        *error = *m->variant->refusal;
+        return false;
+    }
+    return ok;
+}
+
+static bool bind(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
+{
+    runtime_binding *made =
+        runtime_binding_new(s->graph, m->variant, call, m->key, &s->slots, error);
+
+    if (!made)
+        return false;
+    pthread_mutex_lock(&s->lock);
+    m->binding = find_binding(&m->variant->bindings, m);
+    if (!m->binding)
+        runtime_cache_add(&m->variant->bindings, &made->entry, m->hash);
+    pthread_mutex_unlock(&s->lock);
+    if (m->binding)
+        runtime_entry_drop(&made->entry);
+    else
+        m->binding = made;
+    return true;
+}
+
+static bool run_match(const runtime_graph *graph, const match *m, const runtime_call *call,
+                      ir_tensor *outputs, sw_error *error)
+{
+    if (m->variant->program)
+        return runtime_execute(graph, m->variant->program, m->binding, call, outputs, error);
+    return runtime_interpret(graph, m->variant->primitives, m->binding->key, call, outputs, error);
+}
+
+typedef enum { FAILED, DONE, SPLIT } outcome;
+
+/* Without outputs, it only compiles and binds. It stays out of line so that the match's room is off
+ * the stack while halves, which may nest deeply, run. */
+__attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const runtime_call *call,
+                                                     ir_tensor *outputs, sw_error *error)
+{
+    match m;
+
+    if (s->is_split)
+        return SPLIT;
+    start_match(&m);
+    bool ok = find_variant(s, call, &m, error), is_leaf = m.variant;
+    if (ok && is_leaf && !m.binding)
+        ok = bind(s, call, &m, error);
+    if (ok && is_leaf && outputs)
+        ok = run_match(s->graph, &m, call, outputs, error);
+    end_match(&m);
+    return !ok ? FAILED : is_leaf ? DONE : SPLIT;
+}
+
+static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *outputs,
+                       sw_error *error)
+{
+    size_t given = (size_t)call->input_count, all = (size_t)s->second->prepared->inputs.count;
+    ir_tensor *inputs =
+        runtime_take(s->graph->owner, (int64_t)(all * (sizeof *inputs + sizeof *call->versions)));
+
+    if (!inputs)
+        return error_set(error, SW_OUT_OF_MEMORY, "%s: out of memory", s->graph->name);
+
+    uint64_t *versions = (uint64_t *)(inputs + all);
+    for (size_t i = 0; i < all; i++)
+        versions[i] = call->versions && i < given ? call->versions[i] : 0;
+    if (given)
+        memcpy(inputs, call->inputs, given * sizeof *inputs);
+
+    bool ok = runtime_segment_run(s->first, call, inputs + given, error);
+    if (ok) {
+        runtime_call rest = {(int)all, inputs, versions};
+        ok = runtime_segment_run(s->second, &rest, outputs, error);
+        runtime_release_all((int)(all - given), inputs + given);
+    }
+    runtime_release(inputs);
+    return ok;
+}
+
+bool runtime_segment_run(runtime_segment *segment, const runtime_call *call, ir_tensor *outputs,
+                         sw_error *error)
+{
+    outcome result = try_as_leaf(segment, call, outputs, error);
+
+    return result == SPLIT ? run_halves(segment, call, outputs, error) : result == DONE;
+}
+
+bool runtime_segment_compile(runtime_segment *segment, const runtime_call *call, sw_error *error)
+{
+    outcome result;
+
+    while ((result = try_as_leaf(segment, call, NULL, error)) == SPLIT)
+        segment = segment->first;
+    return result == DONE;
+}
+
+void runtime_segment_weights(runtime_segment *segment, int input_count, bool *wanted)
+{
+    if (segment->is_split) {
+        runtime_segment_weights(segment->first, input_count, wanted);
+        runtime_segment_weights(segment->second, input_count, wanted);
+        return;
+    }
+    pthread_mutex_lock(&segment->lock);
+    for (int i = 0; i < segment->variants.count; i++) {
+        const runtime_variant *variant = (const runtime_variant *)segment->variants.at[i].entry;
+        for (int j = 0; j < variant->weights.count; j++)
+            if (variant->weights.at[j] < input_count)
+                wanted[variant->weights.at[j]] = true;
+    }
+    pthread_mutex_unlock(&segment->lock);
+}

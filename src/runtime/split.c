@@ -1,0 +1,104 @@
+#include "runtime/split.h"
+
+#include "passes/rewrite.h"
+
+typedef struct {
+    ir_graph *graph;
+    const ir_node **copies; /* By id in the whole. */
+} half;
+
+/* These cost nothing, so each half has its own. */
+static bool is_source(const ir_node *n)
+{
+    return ops_is(n, OP_INPUT) || ops_is(n, OP_CONST);
+}
+
+static bool *find_ancestors(mem_arena *arena, const ir_graph *g, const ir_node *last)
+{
+    bool *found = MEM_NEW(arena, bool, g->nodes.count);
+
+    found[last->id] = true;
+    for (int id = last->id; id >= 0; id--) {
+        const ir_node *n = g->nodes.at[id];
+        for (int i = 0; found[id] && i < n->input_count; i++)
+            found[n->in[i]->id] = true;
+        for (int i = 0; found[id] && i < n->control_count; i++)
+            found[n->control[i]->id] = true;
+    }
+    return found;
+}
+
+/* A control edge from the other half is kept by the order of the halves. */
+static const ir_node *copy_node(const half *h, const ir_node *n)
+{
+    mem_arena *arena = h->graph->context->scratch;
+    const ir_node **in = MEM_NEW(arena, const ir_node *, n->input_count);
+    const ir_node **control = MEM_NEW(arena, const ir_node *, n->control_count);
+    ir_node draft = *n;
+
+    draft.in = in;
+    draft.control = control;
+    draft.control_count = 0;
+    for (int i = 0; i < n->input_count; i++)
+        in[i] = h->copies[n->in[i]->id];
+    for (int i = 0; i < n->control_count; i++)
+        if (h->copies[n->control[i]->id])
+            control[draft.control_count++] = h->copies[n->control[i]->id];
+    h->graph->origin = n->origin;
+    return h->copies[n->id] = ir_emit(h->graph, &draft);
+}
+
+static half start_half(ir_context *context, const ir_graph *whole)
+{
+    half h = {ir_graph_new(context, false),
+              MEM_NEW(context->scratch, const ir_node *, whole->nodes.count)};
+
+    h.graph->shares = whole->shares;
+    for (int i = 0; i < whole->inputs.count; i++) {
+        const ir_node *input = copy_node(&h, whole->inputs.at[i]);
+        VEC_PUSH(context->scratch, &h.graph->inputs, input);
+    }
+    return h;
+}
+
+/* Makes a node of the first half known to the second, if it is not yet. */
+static const ir_node *hand_over(const half *first, const half *second, const ir_node *n)
+{
+    if (second->copies[n->id])
+        return second->copies[n->id];
+    if (is_source(n))
+        return copy_node(second, n);
+    VEC_PUSH(first->graph->context->scratch, &first->graph->outputs, first->copies[n->id]);
+    second->graph->origin = n->origin;
+    return second->copies[n->id] = ops_input(second->graph, n->dtype, IR_UNKNOWN, NULL, false);
+}
+
+runtime_halves runtime_split(ir_context *context, const ir_graph *whole, const ir_node *wanted)
+{
+    mem_arena *arena = context->scratch;
+
+    ERROR_ASSERT(wanted->id < whole->nodes.count && whole->nodes.at[wanted->id] == wanted);
+    if (is_source(wanted))
+        error_raise(SW_UNSUPPORTED, "%s: its elements cannot serve as sizes", wanted->origin);
+
+    const bool *live = pass_live(arena, whole), *early = find_ancestors(arena, whole, wanted);
+    half first = start_half(context, whole), second = start_half(context, whole);
+    for (int id = 0; id < whole->nodes.count; id++) {
+        const ir_node *n = whole->nodes.at[id];
+        if (!live[id] || ops_is(n, OP_INPUT))
+            continue;
+        for (int i = 0; !early[id] && i < n->input_count; i++)
+            hand_over(&first, &second, n->in[i]);
+        copy_node(early[id] ? &first : &second, n);
+    }
+    for (int i = 0; i < whole->outputs.count; i++) {
+        const ir_node *output = hand_over(&first, &second, whole->outputs.at[i]);
+        VEC_PUSH(arena, &second.graph->outputs, output);
+    }
+    for (int i = 0; i < whole->effects.count; i++) {
+        int id = whole->effects.at[i]->id;
+        const half *h = early[id] ? &first : &second;
+        VEC_PUSH(arena, &h->graph->effects, h->copies[id]);
+    }
+    return (runtime_halves){first.graph, second.graph};
+}

@@ -1,0 +1,215 @@
+#include "runtime/variant.h"
+
+#include "runtime/stats.h"
+
+enum { MOST_BINDINGS = 128 };
+
+typedef struct runtime_input_type {
+    ir_dtype dtype;
+    int rank;
+} runtime_input_type;
+
+/* One that no symbol stands for, because the graph declares it. */
+typedef struct runtime_fixed_dimension {
+    int input, axis;
+    int64_t size;
+} runtime_fixed_dimension;
+
+typedef struct {
+    runtime_graph *graph;
+    const ir_graph *prepared;
+    const runtime_call *call;
+    bool broadcast_at_run_time;
+    runtime_variant *variant;
+    mem_arena *scratch;
+    ir_context *context;
+    const sw_error *failure;
+} compilation;
+
+static void free_arena(void *arena)
+{
+    mem_arena_free(arena);
+}
+
+static void clear_cache(void *cache)
+{
+    runtime_cache_clear(cache);
+}
+
+static void check_dtypes(const ir_graph *g, const runtime_call *call, const char *name)
+{
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i].dtype != g->inputs.at[i]->dtype)
+            error_raise(SW_INVALID_ARGUMENT, "%s: input %d must be %s, not %s", name, i,
+                        ir_dtype_name(g->inputs.at[i]->dtype),
+                        ir_dtype_name(call->inputs[i].dtype));
+}
+
+static void compile(void *state)
+{
+    compilation *c = state;
+    runtime_variant *variant = c->variant;
+    mem_arena *lasting = &variant->entry.arena;
+    pass_options options = c->graph->passes;
+
+    check_dtypes(c->prepared, c->call, c->graph->name);
+    mem_arena *scratch = MEM_NEW(lasting, mem_arena, 1);
+    mem_on_free(lasting, free_arena, scratch);
+    c->scratch = scratch;
+    c->context = ir_context_new(scratch, lasting);
+    c->context->inputs = c->call->inputs;
+    c->context->broadcast_at_run_time = c->broadcast_at_run_time;
+    if (c->graph->dump_folder)
+        options.dump_prefix =
+            mem_format(scratch, "%s/variant%d-", c->graph->dump_folder, ++c->graph->attempts);
+
+    const ir_graph *primitives = pass_specialize(c->context, c->prepared, &options);
+    if (c->graph->interprets)
+        variant->primitives = primitives;
+    else
+        variant->program = pass_generate(primitives, &options);
+}
+
+static void note_types(const compilation *c)
+{
+    runtime_variant *variant = c->variant;
+    mem_arena *arena = &variant->entry.arena;
+    runtime_input_type *types = MEM_NEW(arena, runtime_input_type, c->call->input_count);
+    unsigned *symbolic = MEM_NEW(c->scratch, unsigned, c->call->input_count);
+
+    for (int i = 0; i < variant->sizes->symbols.count; i++) {
+        const sym_source *source = &variant->sizes->symbols.at[i];
+        if (!source->is_element)
+            symbolic[source->input] |= 1U << source->index;
+    }
+    for (int i = 0; i < c->call->input_count; i++) {
+        const ir_tensor *input = &c->call->inputs[i];
+        types[i] = (runtime_input_type){input->dtype, input->rank};
+        for (int d = 0; d < input->rank; d++)
+            if (!(symbolic[i] >> d & 1))
+                VEC_PUSH(arena, &variant->fixed, (runtime_fixed_dimension){i, d, input->dim[d]});
+    }
+    variant->types = types;
+}
+
+static void note_weights(const compilation *c)
+{
+    const kernel_program *program = c->variant->program;
+    bool *noted = MEM_NEW(c->scratch, bool, c->call->input_count);
+
+    for (int i = 0; i < program->nest_count; i++) {
+        if (program->nests[i].kind != KERNEL_GEMM)
+            continue;
+
+        const kernel_buffer *b = &program->buffers[program->nests[i].gemm.b.buffer];
+        if (b->kind == KERNEL_INPUT && b->stable && !noted[b->index]) {
+            noted[b->index] = true;
+            VEC_PUSH(&c->variant->entry.arena, &c->variant->weights, b->index);
+        }
+    }
+}
+
+/* A refusal has the guards that led to it, so it holds for just the inputs that would fail alike.
+ */
+static void finish(void *state)
+{
+    const compilation *c = state;
+    runtime_variant *variant = c->variant;
+    mem_arena *arena = &variant->entry.arena;
+
+    variant->sizes = c->context->sizes;
+    variant->bindings.at = MEM_NEW(arena, runtime_cached, MOST_BINDINGS);
+    variant->bindings.capacity = MOST_BINDINGS;
+    mem_on_free(arena, clear_cache, &variant->bindings);
+    note_types(c);
+    if (variant->program)
+        note_weights(c);
+    if (c->failure)
+        variant->refusal = mem_copy(arena, c->failure, sizeof *c->failure);
+    if (!variant->primitives)
+        mem_arena_free(c->scratch);
+}
+
+static bool build(compilation *c, const ir_node **wanted, sw_error *error)
+{
+    sw_error failure;
+
+    if (!error_catch(compile, c, &failure)) {
+        bool is_ours = failure.status == SW_UNSUPPORTED || failure.status == SW_INTERNAL;
+        *wanted = c->context && failure.status == SW_UNSUPPORTED ? c->context->wanted : NULL;
+        if (!is_ours || !c->context || *wanted) {
+            *error = failure;
+            return false;
+        }
+        c->failure = &failure;
+    }
+    bool finished = error_catch(finish, c, error);
+    c->failure = NULL;
+    return finished;
+}
+
+runtime_variant *runtime_variant_new(runtime_graph *graph, const ir_graph *prepared,
+                                     const runtime_call *call, bool broadcast_at_run_time,
+                                     const ir_node **wanted, sw_error *error)
+{
+    compilation c = {graph, prepared, call, broadcast_at_run_time};
+    int64_t start = trace_now();
+
+    *wanted = NULL;
+    c.variant = runtime_entry_new(sizeof *c.variant);
+    if (!c.variant) {
+        error_set(error, SW_OUT_OF_MEMORY, "out of memory");
+        return NULL;
+    }
+
+    bool built = build(&c, wanted, error);
+    runtime_count(RUNTIME_COMPILE_NANOSECONDS, trace_now() - start);
+    if (!built) {
+        runtime_entry_drop(&c.variant->entry);
+        return NULL;
+    }
+    if (!c.variant->refusal) {
+        runtime_count(RUNTIME_COMPILATIONS, 1);
+        if (!atomic_exchange(&graph->has_code, true))
+            runtime_count(RUNTIME_GRAPHS_LIVE, 1);
+    }
+    return c.variant;
+}
+
+int runtime_key_length(const runtime_variant *variant)
+{
+    return variant->sizes->symbols.count + variant->weights.count;
+}
+
+static bool types_fit(const runtime_variant *variant, const runtime_call *call)
+{
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i].dtype != variant->types[i].dtype ||
+            call->inputs[i].rank != variant->types[i].rank)
+            return false;
+    for (int i = 0; i < variant->fixed.count; i++) {
+        const runtime_fixed_dimension *fixed = &variant->fixed.at[i];
+        if (call->inputs[fixed->input].dim[fixed->axis] != fixed->size)
+            return false;
+    }
+    return true;
+}
+
+bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, int64_t *key)
+{
+    if (!types_fit(variant, call))
+        return false;
+    for (int i = 0; i < variant->sizes->symbols.count; i++) {
+        const sym_source *source = &variant->sizes->symbols.at[i];
+        const ir_tensor *input = &call->inputs[source->input];
+        if (!source->is_element)
+            *key++ = input->dim[source->index];
+        else if (source->index < ir_tensor_count(input)) /* No guard has shown that yet. */
+            *key++ = ir_load_integer(input->dtype, input->data, source->index);
+        else
+            return false;
+    }
+    for (int i = 0; i < variant->weights.count; i++)
+        *key++ = call->versions && call->versions[variant->weights.at[i]];
+    return true;
+}

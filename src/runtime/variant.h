@@ -1,0 +1,36 @@
+/* A segment, compiled for all the inputs under which its guards hold. */
+#ifndef RUNTIME_VARIANT_H
+#define RUNTIME_VARIANT_H
+
+#include "runtime/graph.h"
+
+typedef struct {
+    runtime_entry entry;
+    runtime_cache bindings; /* Under its segment's lock. All else is constant. */
+
+    const struct runtime_input_type *types;
+    VEC(struct runtime_fixed_dimension) fixed;
+    const sym_table *sizes;
+
+    /* One of these three is set. */
+    const kernel_program *program;
+    const ir_graph *primitives; /* For the reference interpreter. */
+    const sw_error *refusal;    /* Why such inputs cannot be compiled. */
+
+    VEC(int) weights; /* The stable inputs that a GEMM could keep packed. */
+} runtime_variant;
+
+/* NULL if it fails. Then *wanted is the node of `prepared` that must be computed first, if that is
+ * why. A failure that all such inputs would have, and that is not the user's, gives a refusal. */
+runtime_variant *runtime_variant_new(runtime_graph *graph, const ir_graph *prepared,
+                                     const runtime_call *call, bool broadcast_at_run_time,
+                                     const ir_node **wanted, sw_error *error);
+
+/* The key of a binding has the symbols' values, and then for each weight whether it has a version.
+ */
+int runtime_key_length(const runtime_variant *variant);
+
+/* False if the inputs' types do not fit the variant. This does not look at the guards. */
+bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, int64_t *key);
+
+#endif
