@@ -21,6 +21,7 @@ vir_ref kernel_constant(vir_builder *b, ir_dtype dtype, const void *element);
 
 /* Any op with OP_MAP. `from` is the dtype of its last input and `to` that of its result. Operands
  * that are VIR_CONST may get cheaper code: a division by 7, a power of 2. */
-vir_ref kernel_elementwise(vir_builder *b, ops_id op, ir_dtype from, ir_dtype to, const vir_ref *in);
+vir_ref kernel_elementwise(vir_builder *b, ops_id op, ir_dtype from, ir_dtype to,
+                           const vir_ref *in);
 
 #endif

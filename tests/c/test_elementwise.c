@@ -1,0 +1,497 @@
+/* Every elementwise primitive, in every dtype and on every back end, against the interpreter.
+ *
+ * `test_elementwise sweep` instead measures the math functions densely and prints their errors. */
+#include "check.h"
+
+#include "base/pool.h"
+#include "cpu/cpu.h"
+#include "kernel/elementwise.h"
+#include "ops/reference.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* How many floats may lie between a result and the interpreter's, for f32 and f64, as in
+ * docs/numerics.md. The 16-bit types get 1 where f32 gets any. All other ops are exact. */
+static const int limits[OP_COUNT][2] = {
+    [OP_RSQRT] = {1, 0}, [OP_EXP] = {2, 1},   [OP_EXPM1] = {2, 2}, [OP_LOG] = {2, 2},
+    [OP_LOG1P] = {2, 2}, [OP_SIN] = {2, 2},   [OP_COS] = {2, 2},   [OP_TAN] = {3, 3},
+    [OP_ASIN] = {2, 2},  [OP_ACOS] = {2, 2},  [OP_ATAN] = {2, 2},  [OP_ATAN2] = {2, 2},
+    [OP_SINH] = {3, 3},  [OP_COSH] = {2, 2},  [OP_TANH] = {3, 3},  [OP_ASINH] = {2, 2},
+    [OP_ACOSH] = {2, 2}, [OP_ATANH] = {2, 2}, [OP_SIGMOID] = {3, 3}, [OP_ERF] = {6, 6},
+    [OP_ERFC] = {8, 8},  [OP_POW] = {1, 1},
+};
+
+static const double float_specials[] = {
+    0, 1, 2, 3, 0.5, 1.5, 2.5, 4, 7, 0.1, 1e-5, 10, 127, 128, 255.5, 256, 32768, 65504, 65520,
+    87.3, 87.4, 88.5, 88.72283, 88.72284, 89.4, 89.5, 708.3, 709.7, 709.8, 710.4, 710.5,
+    M_PI, M_PI_2, 1 - 0x1p-24, 1 + 0x1p-23, 0x1p23 + 1, 0x1p24, 0x1p31 - 0.5, 0x1p31, 0x1p32 - 256,
+    0x1p32, 0x1p52 + 1, 0x1p63, 1e19, 0x1p64, 0x1p127, FLT_MAX, FLT_MIN, 0x1p1023, DBL_MAX, DBL_MIN,
+    INFINITY, NAN,
+};
+
+static const int64_t integer_specials[] = {
+    0, 1, 2, 3, 7, 8, 10, 15, 16, 31, 32, 49, 63, 64, 127, 128, 255, 32767, 32768, 65535, 65520,
+    (1 << 24) + 1, (1 << 30) + (1 << 22) + 1, INT32_MAX, 0x80000000, UINT32_MAX,
+    0x7fffffffffff, 0x800000000000, 0xffffffffffff, 0x1000000000000, 0x20000000000001,
+    0x4000000000000000, 0x4000004000000001, 0x7fffff7fffffffff, INT64_MAX, INT64_MIN,
+};
+
+typedef struct {
+    ops_id op;
+    ir_dtype from, to;
+    void *in[3];
+    int64_t count;
+    int constant; /* The input whose first element is built into the kernel, or -1. */
+} trial;
+
+static uint64_t random_bits(void)
+{
+    static uint64_t state = 88172645463325252;
+
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    return state;
+}
+
+static double random_between(double low, double high)
+{
+    return low + (high - low) * ldexp((double)(random_bits() >> 11), -53);
+}
+
+static uint64_t bits_at(ir_dtype dtype, const void *data, int64_t i)
+{
+    uint64_t bits = 0;
+
+    memcpy(&bits, (const char *)data + i * ir_dtype_size(dtype), (size_t)ir_dtype_size(dtype));
+    return bits;
+}
+
+static void set_bits(ir_dtype dtype, void *data, int64_t i, uint64_t bits)
+{
+    memcpy((char *)data + i * ir_dtype_size(dtype), &bits, (size_t)ir_dtype_size(dtype));
+}
+
+static int special_count(ir_dtype dtype)
+{
+    if (dtype == IR_BOOL)
+        return 2;
+    return 2 * (ir_is_float(dtype) ? BASE_COUNT(float_specials) : BASE_COUNT(integer_specials));
+}
+
+/* Each listed value, then its negative. */
+static void set_special(ir_dtype dtype, void *data, int64_t i, int which)
+{
+    if (dtype == IR_BOOL) {
+        set_bits(dtype, data, i, (uint64_t)which);
+    } else if (ir_is_float(dtype)) {
+        double x = float_specials[which / 2];
+        ir_store_float(dtype, data, i, which % 2 ? -x : x);
+    } else {
+        uint64_t x = (uint64_t)integer_specials[which / 2];
+        set_bits(dtype, data, i, which % 2 ? -x : x);
+    }
+}
+
+/* Any bits, subnormals included; or a value where the functions have their detail. */
+static void set_random(ir_dtype dtype, void *data, int64_t i)
+{
+    static const double reach[] = {1, 4, 10, 30, 100, 750, 3e5};
+    uint64_t kind = random_bits() % 12, bits = random_bits();
+    double sign = bits & 1 ? 1 : -1;
+
+    if (dtype == IR_BOOL)
+        set_bits(dtype, data, i, bits & 1);
+    else if (kind >= 10)
+        set_bits(dtype, data, i, bits);
+    else if (!ir_is_float(dtype))
+        ir_store_integer(dtype, data, i, (int64_t)bits >> random_bits() % 64);
+    else if (kind == 9)
+        ir_store_float(dtype, data, i, sign + exp2(random_between(-50, 0)) * (bits & 2 ? 1 : -1));
+    else if (kind == 8)
+        ir_store_float(dtype, data, i, sign * exp2(random_between(-40, 64)));
+    else if (kind == 7)
+        ir_store_float(dtype, data, i, sign * M_PI_2 * floor(exp2(random_between(0, 41))));
+    else
+        ir_store_float(dtype, data, i, sign * random_between(0, reach[kind]));
+}
+
+static int input_count(const trial *t)
+{
+    return ops_table[t->op].inputs;
+}
+
+static ir_dtype input_dtype(const trial *t, int i)
+{
+    return t->op == OP_SELECT && i == 0 ? IR_BOOL : t->from;
+}
+
+/* Starts with `special` elements that go through the special values, then through their pairs. */
+static trial make_trial(mem_arena *arena, ops_id op, ir_dtype from, ir_dtype to, int special,
+                        int random)
+{
+    trial t = {op, from, to, .count = special + random, .constant = -1};
+
+    for (int k = 0; k < input_count(&t); k++) {
+        ir_dtype dtype = input_dtype(&t, k);
+        int n = special_count(dtype);
+        t.in[k] = mem_alloc(arena, (size_t)t.count, (size_t)ir_dtype_size(dtype));
+        for (int i = 0; i < special; i++)
+            set_special(dtype, t.in[k], i, k == 1 ? i / n : i % n);
+        for (int i = special; i < t.count; i++)
+            set_random(dtype, t.in[k], i);
+    }
+    return t;
+}
+
+/* The dtype that shows all that a register holds. */
+static ir_dtype widest(ir_dtype dtype)
+{
+    return ir_is_float(dtype) ? IR_F64 : IR_I64;
+}
+
+static vir_ref argument(vir_builder *b, int i)
+{
+    return vir_emit(b, VIR_ARG, VIR_INDEX, i, 0, NULL);
+}
+
+static void store(vir_builder *b, int address, ir_dtype dtype, vir_ref value)
+{
+    vir_ref in[] = {argument(b, address), VIR_NO_REF, VIR_NO_REF};
+
+    in[2] = kernel_encode(b, dtype, value);
+    vir_emit(b, VIR_STORE, VIR_VOID, kernel_memory_kind(dtype), 3, in);
+}
+
+/* Its arguments are three inputs, the result, the result at its widest, and the count. */
+static vir_program build(mem_arena *arena, const trial *t)
+{
+    vir_builder *b = vir_begin(arena);
+    vir_ref in[3], count = argument(b, 5);
+
+    vir_open(b, VIR_VECTOR_LOOP, vir_int(b, VIR_INDEX, 0), count);
+    for (int k = 0; k < input_count(t); k++) {
+        ir_dtype dtype = input_dtype(t, k);
+        vir_ref address = argument(b, k);
+        vir_ref loaded =
+            vir_emit(b, VIR_LOAD, kernel_stored_type(dtype), kernel_memory_kind(dtype), 1, &address);
+        in[k] = k == t->constant ? kernel_constant(b, dtype, t->in[k])
+                                 : kernel_decode(b, dtype, loaded);
+    }
+
+    vir_ref result = kernel_elementwise(b, t->op, t->from, t->to, in);
+    store(b, 3, t->to, result);
+    store(b, 4, widest(t->to), kernel_elementwise(b, OP_CAST, t->to, widest(t->to), &result));
+    vir_close(b);
+    return vir_finish(b);
+}
+
+static void *room_for(mem_arena *arena, const trial *t)
+{
+    return MEM_NEW(arena, int64_t, t->count);
+}
+
+static void run(mem_arena *arena, const trial *t, const vir_program *program, cpu_isa isa,
+                void *out, void *wide)
+{
+    const int64_t args[] = {(intptr_t)t->in[0], (intptr_t)t->in[1], (intptr_t)t->in[2],
+                            (intptr_t)out,      (intptr_t)wide,     t->count};
+    kernel_code code;
+
+    cpu_target(isa)->compile(arena, arena, 1, program, &code);
+    code.run(args, NULL, code.self);
+}
+
+/* A float's place in the order of its type, in which flushed subnormals take no room. */
+static int64_t place(ir_dtype dtype, uint64_t bits)
+{
+    static const int64_t last_flushed[] = {
+        [IR_F16] = 0, [IR_BF16] = 0x7f, [IR_F32] = 0x7fffff, [IR_F64] = 0xfffffffffffff};
+    uint64_t sign = (uint64_t)1 << (8 * ir_dtype_size(dtype) - 1);
+    int64_t size = (int64_t)(bits & ~sign) - last_flushed[dtype];
+
+    return size < 0 ? 0 : size;
+}
+
+/* In units of the last place; INT64_MAX if the two differ in kind or sign. */
+static int64_t distance(const trial *t, const void *got, const void *want, int64_t i)
+{
+    uint64_t a = bits_at(t->to, got, i), b = bits_at(t->to, want, i);
+
+    if (a == b)
+        return 0;
+    if (!ir_is_float(t->to))
+        return INT64_MAX;
+
+    double x = ir_load_float(t->to, got, i), y = ir_load_float(t->to, want, i);
+    if (isnan(x) || isnan(y))
+        return isnan(x) && isnan(y) ? 0 : INT64_MAX;
+    if (x == 0 && y == 0 && (t->op == OP_MIN || t->op == OP_MAX))
+        return 0;
+    if (!signbit(x) != !signbit(y) || isinf(x) || isinf(y))
+        return INT64_MAX;
+    return imaxabs(place(t->to, a) - place(t->to, b));
+}
+
+/* At zeros, infinities and NaN every function of one input is correctly rounded. */
+static int limit_at(const trial *t, int64_t i)
+{
+    if (!ir_is_float(t->from) || !limits[t->op][0])
+        return 0;
+
+    double x = ir_load_float(t->from, t->in[0], i);
+    if (x == 0 || !isfinite(x))
+        return 0;
+    return ir_dtype_size(t->from) == 2 ? 1 : limits[t->op][t->from == IR_F64];
+}
+
+static double shown(ir_dtype dtype, const void *data, int64_t i)
+{
+    return data ? ir_load_float(dtype, data, i) : 0;
+}
+
+/* Returns the largest error. */
+static int64_t compare(const trial *t, cpu_isa isa, const void *got, const void *want)
+{
+    int64_t worst = 0, at = -1;
+
+    for (int64_t i = 0; i < t->count; i++) {
+        int64_t error = distance(t, got, want, i);
+        worst = error > worst ? error : worst;
+        if (error && at < 0 && error > limit_at(t, i))
+            at = i;
+    }
+    CHECK(at < 0, "%s of %s to %s on %s, constant %d: (%.17g, %.17g) gives %.17g, not %.17g",
+          ops_table[t->op].name, ir_dtype_name(t->from), ir_dtype_name(t->to),
+          cpu_target(isa)->name, t->constant, shown(input_dtype(t, 0), t->in[0], at),
+          shown(t->from, t->in[1], at), shown(t->to, got, at), shown(t->to, want, at));
+    return worst;
+}
+
+/* Tests the back ends from `first` up, and returns the largest error. */
+static int64_t try_from(cpu_isa first, const trial *t)
+{
+    mem_arena arena = {0};
+    vir_program program = build(&arena, t);
+    void *want = room_for(&arena, t), *got = room_for(&arena, t);
+    void *want_wide = room_for(&arena, t), *got_wide = room_for(&arena, t);
+    trial widening = {OP_CAST, t->to, widest(t->to), {got}, t->count, -1};
+    int64_t worst = 0;
+
+    ops_reference_map(t->op, t->from, t->to, (const void *const *)t->in, want, t->count);
+    for (cpu_isa isa = first; isa <= cpu_best_isa(); isa++) {
+        run(&arena, t, &program, isa, got, got_wide);
+
+        int64_t error = compare(t, isa, got, want);
+        worst = error > worst ? error : worst;
+
+        /* The next op of a kernel must see what a store keeps: no more bits than that. */
+        if (ir_dtype_size(t->to) < 4) {
+            ops_reference_map(OP_CAST, t->to, widening.to, (const void *const *)widening.in,
+                              want_wide, t->count);
+            compare(&widening, isa, got_wide, want_wide);
+        }
+    }
+    mem_arena_free(&arena);
+    return worst;
+}
+
+/* Whether the op takes `from` and then gives `to`. */
+static bool has_signature(ops_id op, ir_dtype from, ir_dtype to)
+{
+    const ir_op *row = &ops_table[op];
+
+    if (!(row->traits & OP_MAP))
+        return false;
+    if (op == OP_CAST)
+        return true;
+    if (op == OP_BITCAST)
+        return ir_dtype_size(from) == ir_dtype_size(to) && from != IR_BOOL && to != IR_BOOL;
+    if (row->dtype == ops_dtype_compare)
+        return to == IR_BOOL;
+    if (row->dtype == ops_dtype_float)
+        return to == from && ir_is_float(from);
+    if (row->dtype == ops_dtype_integer)
+        return to == from && ir_is_integer(from);
+    if (row->dtype == ops_dtype_bits)
+        return to == from && !ir_is_float(from);
+    return to == from && (row->dtype != ops_dtype_number || from != IR_BOOL);
+}
+
+static void every_op_agrees(mem_arena *arena)
+{
+    for (ops_id op = 0; op < OP_COUNT; op++) {
+        for (ir_dtype from = 0; from < IR_NONE; from++) {
+            for (ir_dtype to = 0; to < IR_NONE; to++) {
+                if (!has_signature(op, from, to))
+                    continue;
+
+                int n = special_count(from), special = ops_table[op].inputs == 2 ? n * n : n;
+                trial t = make_trial(arena, op, from, to, special, limits[op][0] ? 3001 : 501);
+                try_from(CPU_PORTABLE, &t);
+                mem_arena_free(arena);
+            }
+        }
+    }
+}
+
+/* Each special value in turn as one input of the op. */
+static void try_constants(mem_arena *arena, ops_id op, ir_dtype dtype, int input)
+{
+    trial t = make_trial(arena, op, dtype, dtype, special_count(dtype), 101);
+
+    if (input == 0) {
+        void *specials = t.in[0];
+        t.in[0] = t.in[1];
+        t.in[1] = specials;
+    }
+    t.constant = input;
+    for (int which = 0; which < special_count(dtype); which++) {
+        for (int64_t i = 0; i < t.count; i++)
+            set_special(dtype, t.in[input], i, which);
+        try_from(cpu_best_isa(), &t);
+    }
+}
+
+static void constant_operands_agree(mem_arena *arena)
+{
+    static const ops_id ops[] = {OP_DIV, OP_MOD, OP_FLOOR_DIV, OP_FLOOR_MOD, OP_POW,
+                                 OP_MIN, OP_MAX, OP_SHL,       OP_SHR};
+
+    for (ir_dtype dtype = 0; dtype < IR_NONE; dtype++)
+        for (int i = 0; i < BASE_COUNT(ops); i++)
+            if (has_signature(ops[i], dtype, dtype))
+                try_constants(arena, ops[i], dtype, 1);
+    try_constants(arena, OP_MIN, IR_F32, 0);
+    try_constants(arena, OP_MAX, IR_F32, 0);
+}
+
+/* A quotient that is nearly whole is where a division through floats would slip. */
+static void near_multiples_divide_exactly(mem_arena *arena)
+{
+    for (ir_dtype dtype = IR_I8; dtype <= IR_U64; dtype++) {
+        for (int round = 0; round < 40; round++) {
+            trial t = make_trial(arena, round % 2 ? OP_DIV : OP_FLOOR_DIV, dtype, dtype, 0, 300);
+            int64_t divisor = (int64_t)random_bits() >> (64 - 3 * ir_dtype_size(dtype));
+            int spare = dtype == IR_I64 || dtype == IR_U64 ? 16 : 64 - 8 * ir_dtype_size(dtype);
+
+            divisor = divisor ? divisor : 3;
+            for (int64_t i = 0; i < t.count; i++) {
+                int64_t x = ir_is_unsigned(dtype) ? (int64_t)(random_bits() >> spare)
+                                                  : (int64_t)random_bits() >> spare;
+                ir_store_integer(dtype, t.in[0], i, x - x % divisor + i % 3 - 1);
+                ir_store_integer(dtype, t.in[1], i, ir_is_unsigned(dtype) ? imaxabs(divisor) : divisor);
+            }
+            t.constant = round % 4 < 2 ? 1 : -1;
+            try_from(cpu_best_isa(), &t);
+        }
+    }
+}
+
+/* The op's values, as doubles, at evenly spaced points from `low` to `high`. */
+static const double *tabulate(mem_arena *arena, ops_id op, ir_dtype dtype, double low, double high,
+                              int count)
+{
+    trial t = make_trial(arena, op, dtype, dtype, 0, count);
+    vir_program program = build(arena, &t);
+    double *values = room_for(arena, &t);
+
+    for (int i = 0; i < count; i++)
+        ir_store_float(dtype, t.in[0], i, low + (high - low) * i / (count - 1));
+    run(arena, &t, &program, cpu_best_isa(), room_for(arena, &t), values);
+    return values;
+}
+
+static void bounded_functions_keep_their_range(mem_arena *arena)
+{
+    static const struct {
+        ops_id op;
+        double first, last; /* Its values far to the left and to the right. */
+        bool is_monotone;
+    } cases[] = {
+        {OP_TANH, -1, 1, true}, {OP_SIGMOID, 0, 1, true}, {OP_ERF, -1, 1}, {OP_ERFC, 2, 0}};
+    enum { COUNT = 40001 };
+
+    for (ir_dtype dtype = IR_F32; dtype <= IR_F64; dtype++) {
+        for (int c = 0; c < BASE_COUNT(cases); c++) {
+            const double *y = tabulate(arena, cases[c].op, dtype, -40, 40, COUNT);
+            const double *far = tabulate(arena, cases[c].op, dtype, -750, 750, 2);
+            double low = fmin(cases[c].first, cases[c].last);
+            double high = fmax(cases[c].first, cases[c].last);
+            const char *name = ops_table[cases[c].op].name;
+
+            CHECK(far[0] == cases[c].first && far[1] == cases[c].last, "%s", name);
+            for (int i = 1; i < COUNT; i++) {
+                CHECK(y[i] >= low && y[i] <= high, "%s is %.17g", name, y[i]);
+                CHECK(y[i] >= y[i - 1] || !cases[c].is_monotone, "%s falls to %.17g", name, y[i]);
+            }
+        }
+    }
+}
+
+static void whole_powers_are_exact(mem_arena *arena)
+{
+    trial t = make_trial(arena, OP_POW, IR_F32, IR_F32, 0, 100 * 25);
+    vir_program program = build(arena, &t);
+    float *x = t.in[0], *y = t.in[1];
+    double *got = room_for(arena, &t);
+
+    for (int i = 0; i < t.count; i++) {
+        div_t at = div(i, 25);
+        x[i] = (float)(at.quot - 50);
+        y[i] = (float)at.rem;
+    }
+    run(arena, &t, &program, cpu_best_isa(), room_for(arena, &t), got);
+    for (int i = 0; i < t.count; i++) {
+        double want = pow((double)x[i], (double)y[i]);
+        CHECK(want != (float)want || got[i] == want, "%g ** %g is %.17g", x[i], y[i], got[i]);
+    }
+}
+
+/* Half of the points are random, and half step evenly through all the bit patterns. */
+static int64_t sweep_one(mem_arena *arena, ops_id op, ir_dtype dtype)
+{
+    enum { ROUNDS = 128, HALF = 1 << 16 };
+    uint64_t all = UINT64_MAX >> (64 - 8 * ir_dtype_size(dtype)), step = all / ROUNDS / HALF;
+    int64_t worst = 0;
+
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        trial t = make_trial(arena, op, dtype, dtype, 0, 2 * HALF);
+        for (int i = 0; i < HALF; i++)
+            set_bits(dtype, t.in[0], i, (round * HALF + (uint64_t)i) * step);
+
+        int64_t error = try_from(cpu_best_isa(), &t);
+        worst = error > worst ? error : worst;
+        mem_arena_free(arena);
+    }
+    return worst;
+}
+
+static void sweep(mem_arena *arena)
+{
+    for (ops_id op = 0; op < OP_COUNT; op++) {
+        if (limits[op][0]) {
+            printf("%-8s f32 %" PRId64, ops_table[op].name, sweep_one(arena, op, IR_F32));
+            printf("  f64 %" PRId64 "\n", sweep_one(arena, op, IR_F64));
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    pool_flush_subnormals();
+    if (argc > 1 && !strcmp(argv[1], "sweep")) {
+        RUN(sweep);
+        return DONE;
+    }
+    RUN(every_op_agrees);
+    RUN(constant_operands_agree);
+    RUN(near_multiples_divide_exactly);
+    RUN(bounded_functions_keep_their_range);
+    RUN(whole_powers_are_exact);
+    return DONE;
+}
