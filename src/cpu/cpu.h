@@ -6,7 +6,7 @@
 
 typedef enum {
     CPU_PORTABLE, /* The evaluator, and microkernels in plain C. */
-    CPU_AVX2,     /* With FMA and F16C. */
+    CPU_AVX2,     /* With FMA, F16C, BMI1 and BMI2. */
     CPU_AVX512,   /* F, DQ, BW and VL. */
     CPU_ISA_COUNT,
 } cpu_isa;

@@ -1,0 +1,136 @@
+/* Finds what the CPU can run, and ties each instruction set's parts into a target. */
+#include "cpu/cpu.h"
+
+#include "cpu/compile.h"
+#include "cpu/gemm.h"
+#include "cpu/routines.h"
+
+#include <pthread.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+typedef struct {
+    int64_t l1, l2;
+} cache_sizes;
+
+static kernel_target targets[CPU_ISA_COUNT];
+static cpu_isa best_isa;
+
+#ifdef __x86_64__
+static bool has_all(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+/* An instruction set counts only if the system also saves its registers. */
+static cpu_isa detect_isa(void)
+{
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+    unsigned a, b, c, d, saved;
+
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return CPU_PORTABLE;
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!has_all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) ||
+        !has_all(b, bit_AVX2 | bit_BMI | bit_BMI2))
+        return CPU_PORTABLE;
+    if (!has_all(saved, SAVES_ZMM) ||
+        !has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL))
+        return CPU_AVX2;
+    return CPU_AVX512;
+}
+
+/* Intel and AMD list their caches in one form, under different leaves. */
+static void read_caches(cache_sizes *sizes, unsigned leaf)
+{
+    enum { NO_MORE = 0, INSTRUCTIONS = 2 };
+    unsigned a, b, c, d;
+
+    for (unsigned i = 0; i < 8 && __get_cpuid_count(leaf, i, &a, &b, &c, &d); i++) {
+        unsigned kind = a & 31, level = a >> 5 & 7;
+        int64_t ways = (b >> 22) + 1, partitions = (b >> 12 & 1023) + 1, line = (b & 4095) + 1;
+        if (kind == NO_MORE)
+            return;
+        if (kind != INSTRUCTIONS && (level == 1 || level == 2))
+            *(level == 1 ? &sizes->l1 : &sizes->l2) = ways * partitions * line * ((int64_t)c + 1);
+    }
+}
+#endif
+
+/* Virtual machines may report anything, so the sizes are kept to a range that is known to work. */
+static cache_sizes detect_caches(void)
+{
+    cache_sizes sizes = {32 << 10, 512 << 10};
+
+#ifdef __x86_64__
+    read_caches(&sizes, 4);
+    read_caches(&sizes, 0x8000001d);
+#endif
+    sizes.l1 = cpu_min(cpu_max(sizes.l1, 16 << 10), 128 << 10);
+    sizes.l2 = cpu_min(cpu_max(sizes.l2, 256 << 10), 2 << 20);
+    return sizes;
+}
+
+/* Defines describe_<set>, and the functions that bind shared code to that set's kernels. */
+#define DEFINE_TARGET(isa, set)                                                                    \
+    static void plan_gemm_##set(kernel_gemm_plan *plan, const kernel_gemm *gemm, int threads)      \
+    {                                                                                              \
+        cpu_plan_gemm(&targets[isa], &cpu_kernels_##set, plan, gemm, threads);                     \
+    }                                                                                              \
+                                                                                                   \
+    static void run_routine_##set(const kernel_routine *routine, const void *const *in, void *out, \
+                                  int64_t task, void *scratch)                                     \
+    {                                                                                              \
+        cpu_run_routine(&cpu_kernels_##set, routine, in, out, task, scratch);                      \
+    }                                                                                              \
+                                                                                                   \
+    static void describe_##set(cache_sizes caches)                                                 \
+    {                                                                                              \
+        targets[isa] = (kernel_target){.name = #set,                                               \
+                                       .lanes = cpu_kernels_##set.f32->lanes,                      \
+                                       .l1_bytes = caches.l1,                                      \
+                                       .l2_bytes = caches.l2,                                      \
+                                       .compile = cpu_compile_##set,                               \
+                                       .plan_gemm = plan_gemm_##set,                               \
+                                       .pack_gemm = cpu_pack_gemm,                                 \
+                                       .run_gemm = cpu_run_gemm,                                   \
+                                       .plan_routine = cpu_plan_routine,                           \
+                                       .run_routine = run_routine_##set};                          \
+    }
+
+DEFINE_TARGET(CPU_PORTABLE, portable)
+#ifdef __x86_64__
+DEFINE_TARGET(CPU_AVX2, avx2)
+DEFINE_TARGET(CPU_AVX512, avx512)
+#endif
+
+static void detect(void)
+{
+    cache_sizes caches = detect_caches();
+
+    describe_portable(caches);
+#ifdef __x86_64__
+    describe_avx2(caches);
+    describe_avx512(caches);
+    best_isa = detect_isa();
+#endif
+    /* Where the system forbids generated code, the precompiled kernels still serve. */
+    if (best_isa != CPU_PORTABLE && !cpu_can_map_code())
+        for (int isa = 0; isa < CPU_ISA_COUNT; isa++)
+            targets[isa].compile = cpu_compile_portable;
+}
+
+cpu_isa cpu_best_isa(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, detect);
+    return best_isa;
+}
+
+const kernel_target *cpu_target(cpu_isa isa)
+{
+    return (unsigned)isa <= (unsigned)cpu_best_isa() ? &targets[isa] : NULL;
+}

@@ -1,0 +1,365 @@
+/* Runs the tasks of a planned GEMM. */
+#include "cpu/gemm.h"
+
+/* One block of the result. Blocks are numbered by batch position, then rows, then columns. */
+typedef struct {
+    int64_t position[IR_MAX_RANK], batch, row_block, column_block;
+    int64_t row, rows, column, columns;
+    const char *a, *b; /* The batch position's matrices; b's packed form if that is kept. */
+} block;
+
+typedef struct {
+    cpu_gemm_layout l;
+    const kernel_gemm *gemm;
+    const kernel_gemm_data *data;
+    char *scratch;
+    cpu_block packed; /* The slice of b that the scratch holds. */
+    cpu_tile tile;
+} job;
+
+/* Where the tiles of a strip of a are. */
+typedef struct {
+    const char *at;
+    int64_t row, step, tile;
+} strip_view;
+
+/* Part `index` of `size` elements, which are cut evenly at multiples of `unit`. */
+static void cut(int64_t size, int64_t unit, int64_t parts, int64_t index, int64_t *first,
+                int64_t *count)
+{
+    *first = 0;
+    *count = size;
+    if (parts > 1) {
+        int64_t units = cpu_parts(size, unit);
+        *first = units * index / parts * unit;
+        *count = cpu_min(units * (index + 1) / parts * unit, size) - *first;
+    }
+}
+
+/* Fills in what follows from the first line of the block's fields. */
+static void locate(const job *j, block *at)
+{
+    const cpu_gemm_layout *l = &j->l;
+    const kernel_gemm *g = j->gemm;
+    int64_t a = 0, b = 0, matrix = 0;
+
+    for (int d = 0; d < l->batch_rank; d++) {
+        a += at->position[d] * g->a.batch[d];
+        b += at->position[d] * g->b.batch[d];
+        if (g->b.batch[d])
+            matrix = matrix * g->batch[d] + at->position[d];
+    }
+    const char *left = (const char *)j->data->a + a * l->operand_size, *right;
+    if (l->b_access == CPU_KEPT)
+        right = (const char *)j->data->packed + matrix * cpu_kept_matrix_bytes(l, g->k);
+    else
+        right = (const char *)j->data->b + b * l->operand_size;
+    at->a = l->swapped ? right : left;
+    at->b = l->swapped ? left : right;
+    cut(l->m, l->height, l->row_blocks, at->row_block, &at->row, &at->rows);
+    cut(l->n, l->width, l->column_blocks, at->column_block, &at->column, &at->columns);
+}
+
+static void seek(const job *j, block *at, int64_t index)
+{
+    at->column_block = index % j->l.column_blocks;
+    index /= j->l.column_blocks;
+    at->row_block = index % j->l.row_blocks;
+    at->batch = index /= j->l.row_blocks;
+    for (int d = j->l.batch_rank - 1; d >= 0; d--) {
+        at->position[d] = index % j->gemm->batch[d];
+        index /= j->gemm->batch[d];
+    }
+    locate(j, at);
+}
+
+/* Like seek, to the next block, without its divisions. */
+static void advance(const job *j, block *at)
+{
+    if (++at->column_block == j->l.column_blocks) {
+        at->column_block = 0;
+        if (++at->row_block == j->l.row_blocks) {
+            at->row_block = 0;
+            at->batch++;
+            for (int d = j->l.batch_rank - 1; d >= 0 && ++at->position[d] == j->gemm->batch[d]; d--)
+                at->position[d] = 0;
+        }
+    }
+    locate(j, at);
+}
+
+static int64_t pad_to_vectors(const cpu_gemm_layout *l, int64_t count)
+{
+    return (count + l->kernels->lanes - 1) & -(int64_t)l->kernels->lanes;
+}
+
+static int64_t kept_offset(const cpu_gemm_layout *l, int64_t k, int64_t depth, int64_t column)
+{
+    return (k * pad_to_vectors(l, l->n) + column * depth) * l->size;
+}
+
+/* The slice of b that starts at step k. A kept one is described as one dense run. */
+static cpu_block slice_of_b(const job *j, const block *at, int64_t k)
+{
+    const cpu_gemm_layout *l = &j->l;
+    cpu_block b = {.dtype = j->gemm->dtype, .depth = cpu_min(l->slice, j->gemm->k - k)};
+
+    b.count = at->columns;
+    if (l->b_access == CPU_KEPT) {
+        b.at = at->b + kept_offset(l, k, b.depth, at->column);
+        b.step = pad_to_vectors(l, b.count) * l->size;
+        b.stride = l->size;
+    } else {
+        b.at = at->b + k * l->b_step + at->column * l->b_column;
+        b.step = l->b_step;
+        b.stride = l->b_column;
+    }
+    return b;
+}
+
+/* The strip of a that starts at that row of the block. */
+static cpu_block strip_of_a(const job *j, const block *at, int64_t k, int64_t row)
+{
+    const cpu_gemm_layout *l = &j->l;
+
+    return (cpu_block){.at = at->a + (at->row + row) * l->a_row + k * l->a_step,
+                       .dtype = j->gemm->dtype,
+                       .depth = cpu_min(l->slice, j->gemm->k - k),
+                       .count = cpu_min(l->strip, at->rows - row),
+                       .step = l->a_step,
+                       .stride = l->a_row};
+}
+
+/* Spreads the fetching of `next` over the microkernel calls for that many rows of `now`. */
+static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_block *next,
+                         int64_t size, int64_t rows, const cpu_block *now)
+{
+    bool along_step = next->step == size && next->stride != size;
+    int64_t runs = along_step ? next->count : next->depth;
+    int64_t bytes = (along_step ? next->depth : next->count) * size;
+
+    p->lines = 0;
+    if (!along_step && next->stride != size)
+        return;
+    p->stride = along_step ? next->stride : next->step;
+    if (p->stride >= 0 && p->stride < bytes + CPU_LINE) {
+        bytes += (runs - 1) * p->stride;
+        runs = 1;
+    }
+    p->next = (uintptr_t)next->at & -(uintptr_t)CPU_LINE;
+    p->run_end = (uintptr_t)next->at + (uintptr_t)bytes;
+    p->run_bytes = (int64_t)(p->run_end - p->next);
+    p->lines = runs * cpu_parts(p->run_bytes, CPU_LINE);
+    p->pace = cpu_parts(p->lines, cpu_parts(rows, l->height) * cpu_parts(now->count, l->width) *
+                                      cpu_parts(now->depth, l->kernels->stretch));
+}
+
+/* Packs what the microkernels cannot read where it is, and returns the first such column. */
+static int64_t prepare_b(job *j, const cpu_block *b)
+{
+    const cpu_gemm_layout *l = &j->l;
+    int64_t first = 0;
+
+    if (l->b_access != CPU_PACKED) {
+        if (l->b_access != CPU_IN_PLACE || pad_to_vectors(l, b->count) == b->count)
+            return b->count;
+        first = b->count / l->width * l->width;
+    }
+    cpu_block rest = *b;
+    rest.at += first * b->stride;
+    rest.count -= first;
+    if (rest.at != j->packed.at || rest.count != j->packed.count || rest.depth != j->packed.depth) {
+        j->packed = rest;
+        l->kernels->pack(j->scratch, &rest, l->width);
+    }
+    return first;
+}
+
+static strip_view prepare_a(const job *j, const cpu_block *a)
+{
+    const cpu_gemm_layout *l = &j->l;
+
+    if (l->a_access == CPU_IN_PLACE)
+        return (strip_view){a->at, a->stride, a->step, l->height * a->stride};
+    char *to = j->scratch + l->a_scratch;
+    if (l->a_access == CPU_PACKED) {
+        int64_t step = (int64_t)CPU_TILE_ROWS * l->size;
+        l->kernels->pack_rows(to, a, l->height);
+        return (strip_view){to, l->size, step, a->depth * step};
+    }
+    /* Rows are the steps of one panel of the transpose. */
+    cpu_block turned = {a->at, a->dtype, a->count, a->depth, a->stride, a->step};
+    int64_t width = pad_to_vectors(l, a->depth);
+    l->kernels->pack(to, &turned, width);
+    return (strip_view){to, width * l->size, l->size, l->height * width * l->size};
+}
+
+/* Columns of b from `packed_from` on are in the scratch. */
+static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64_t packed_from,
+                           char *c)
+{
+    const cpu_gemm_layout *l = &j->l;
+    const int lanes = l->kernels->lanes, lane_bits = __builtin_ctz((unsigned)lanes);
+    strip_view view = prepare_a(j, a);
+    cpu_tile *t = &j->tile;
+
+    t->a_row = view.row;
+    t->a_step = view.step;
+    for (int64_t column = 0; column < b->count; column += l->width) {
+        int64_t count = cpu_min(l->width, b->count - column), last = (count - 1) >> lane_bits;
+        t->last_lanes = (int)(count - last * lanes);
+        t->b_step = (last + 1) * lanes * l->size;
+        if (column >= packed_from) {
+            t->b = j->scratch + (column - packed_from) * b->depth * l->size;
+        } else if (l->b_access == CPU_KEPT) {
+            t->b = b->at + column * b->depth * l->size;
+        } else {
+            t->b = b->at + column * l->size;
+            t->b_step = b->step;
+        }
+        for (int64_t row = 0, tile = 0; row < a->count; row += l->height, tile++) {
+            t->a = view.at + tile * view.tile;
+            t->c = c + row * t->c_row + column * l->size;
+            l->kernels->tile[last][cpu_min(l->height, a->count - row) - 1](t);
+        }
+    }
+}
+
+/* Hands finished rows to the epilogue, in the caller's axes: a call for each batch position. */
+static void emit(const job *j, const block *at, int64_t row, int64_t rows, const char *c)
+{
+    const kernel_gemm *g = j->gemm;
+    int64_t tile[2 * IR_MAX_RANK + 6], *tail = tile + 2L * g->batch_rank;
+    int64_t c_row = j->tile.c_row;
+
+    tail[2] = at->column;
+    tail[3] = at->column + at->columns;
+    if (j->l.swapped) {
+        row = at->column;
+        rows = at->columns;
+        c_row = j->l.size;
+        tail[2] = 0;
+        tail[3] = 1;
+    }
+    tail[5] = c_row;
+    while (rows > 0) {
+        int64_t folded = row < g->m ? 0 : row / g->m;
+        tail[0] = row - folded * g->m;
+        int64_t count = cpu_min(rows, g->m - tail[0]);
+        tail[1] = tail[0] + count;
+        tail[4] = (int64_t)(intptr_t)c;
+        for (int64_t d = g->batch_rank - 1; d >= 0; d--) {
+            bool is_folded = d >= j->l.batch_rank;
+            tile[2 * d] = is_folded ? folded % g->batch[d] : at->position[d];
+            tile[2 * d + 1] = tile[2 * d] + 1;
+            if (is_folded)
+                folded /= g->batch[d];
+        }
+        j->data->epilogue.run(j->data->args, tile, j->data->epilogue.self);
+        row += count;
+        rows -= count;
+        c += count * c_row;
+    }
+}
+
+/* Where the sums of that row of the block are. With one slice, all strips use the same rows. */
+static char *result_at(const job *j, const block *at, int64_t row)
+{
+    const cpu_gemm_layout *l = &j->l;
+
+    if (j->gemm->has_epilogue)
+        return j->scratch + l->c_scratch + (j->gemm->k > l->slice ? row * l->c_row : 0);
+    return (char *)j->data->c + ((at->batch * l->m + at->row + row) * l->n + at->column) * l->size;
+}
+
+/* `next` and next_k name the slice that follows; `next` is NULL if nothing is to be prefetched. */
+static void run_slice(job *j, const block *at, int64_t k, const block *next, int64_t next_k)
+{
+    const cpu_gemm_layout *l = &j->l;
+    cpu_block b = slice_of_b(j, at, k);
+    cpu_tile *t = &j->tile;
+    int64_t packed_from = prepare_b(j, &b);
+
+    t->depth = b.depth;
+    t->add = k > 0;
+    t->ahead[0].lines = t->ahead[1].lines = 0;
+    if (next) {
+        cpu_block coming = slice_of_b(j, next, next_k);
+        /* A single pass over one dense run is a job for the hardware's prefetcher. */
+        bool dense = l->b_access == CPU_KEPT || coming.step == coming.count * l->size;
+        if (coming.at != b.at && !(dense && at->rows <= l->height))
+            aim_prefetch(&t->ahead[0], l, &coming,
+                         l->b_access == CPU_KEPT ? l->size : l->operand_size, at->rows, &b);
+    }
+    for (int64_t row = 0; row < at->rows; row += l->strip) {
+        cpu_block a = strip_of_a(j, at, k, row);
+        char *c = result_at(j, at, row);
+        bool more = row + l->strip < at->rows;
+        if (l->prefetches && l->m > 1 && (more || next)) {
+            cpu_block coming =
+                more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next, next_k, 0);
+            aim_prefetch(&t->ahead[1], l, &coming, l->operand_size, a.count, &b);
+        }
+        if (l->b_access == CPU_DOTS)
+            l->kernels->dots(c, a.at, &b, t->add);
+        else
+            multiply_strip(j, &a, &b, packed_from, c);
+        if (j->gemm->has_epilogue && k + b.depth == j->gemm->k)
+            emit(j, at, at->row + row, a.count, c);
+    }
+}
+
+void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
+                  void *scratch)
+{
+    job j;
+    block at, next;
+    int64_t first, count, depth = plan->gemm.k;
+
+    j.l = cpu_layout_of(plan);
+    j.gemm = &plan->gemm;
+    j.data = data;
+    j.scratch = scratch;
+    j.packed = (cpu_block){0};
+    j.tile.c_row = plan->gemm.has_epilogue ? j.l.c_row : j.l.n * j.l.size;
+    j.tile.ahead[0].pace = j.tile.ahead[1].pace = 0;
+    cut(j.l.blocks, 1, plan->tasks, task, &first, &count);
+    seek(&j, &next, first);
+    for (int64_t index = first; index < first + count; index++) {
+        /* The block after the task's last is likely to be this thread's too. */
+        bool more = index + 1 < j.l.blocks;
+        at = next;
+        if (more)
+            advance(&j, &next);
+        for (int64_t k = 0; k < depth; k += j.l.slice) {
+            bool last = k + j.l.slice >= depth;
+            const block *coming = !last ? &at : more ? &next : NULL;
+            run_slice(&j, &at, k, j.l.prefetches ? coming : NULL, last ? 0 : k + j.l.slice);
+        }
+    }
+}
+
+void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task)
+{
+    const kernel_gemm *g = &plan->gemm;
+    cpu_gemm_layout l = cpu_layout_of(plan);
+    int64_t columns = (int64_t)CPU_PANELS_PER_PACK * l.width;
+    int64_t across = cpu_parts(l.n, columns), slices = cpu_parts(g->k, l.slice);
+    int64_t column = task % across * columns, k = task / across % slices * l.slice;
+    int64_t matrix = task / across / slices, offset = k * l.b_step + column * l.b_column;
+    char *to = (char *)data->packed + matrix * cpu_kept_matrix_bytes(&l, g->k);
+
+    for (int d = l.batch_rank - 1; d >= 0; d--) {
+        if (g->b.batch[d]) {
+            offset += matrix % g->batch[d] * g->b.batch[d] * l.operand_size;
+            matrix /= g->batch[d];
+        }
+    }
+    cpu_block from = {.at = (const char *)data->b + offset,
+                      .dtype = g->dtype,
+                      .depth = cpu_min(l.slice, g->k - k),
+                      .count = cpu_min(columns, l.n - column),
+                      .step = l.b_step,
+                      .stride = l.b_column};
+    l.kernels->pack(to + kept_offset(&l, k, from.depth, column), &from, l.width);
+}

@@ -1,0 +1,68 @@
+/* The GEMM of the CPU targets.
+ *
+ * The result is cut into blocks, and a task is a run of them. A block takes k one slice at a time:
+ * the slice of b stays in L2 as panels, and strips of a few rows of a pass over it, a microkernel
+ * call for each tile. After the last slice each strip goes to the epilogue. Meanwhile the
+ * microkernels prefetch the next strip of a and the next slice of b.
+ *
+ * Slices depend on k alone. An element is the sum, in order, of its slices' sums, so no choice of
+ * blocks, tiles or packing changes its bits. */
+#ifndef CPU_GEMM_H
+#define CPU_GEMM_H
+
+#include "cpu/kernels.h"
+
+#include <string.h>
+
+/* How the microkernels get at an operand. */
+typedef enum {
+    CPU_IN_PLACE, /* But a ragged last panel of b is packed. */
+    CPU_PACKED,   /* By each task, into its scratch. */
+    CPU_WIDENED,  /* Only a: into the scratch, as rows. */
+    CPU_KEPT,     /* Only b: by pack_gemm. */
+    CPU_DOTS,     /* Only b: in place, by dot products with a's one row. */
+} cpu_access;
+
+/* The `detail` of a plan. Batch axes that only continue a's rows have become part of m. Then, if n
+ * was 1, the operands are `swapped` and transposed, so that the vectors lie along the result. */
+typedef struct {
+    const cpu_gemm_kernels *kernels;
+    int64_t m, n;
+    int64_t a_row, a_step, b_step, b_column; /* Bytes. A step is along k. */
+    int64_t blocks, row_blocks, column_blocks;
+    int32_t slice, strip, width, height; /* Steps, rows, and a tile's columns and rows. */
+    int32_t a_scratch, c_scratch;        /* Offsets. b's part comes first. */
+    int32_t c_row;                       /* Bytes, in the scratch. */
+    uint8_t a_access, b_access;
+    uint8_t batch_rank;          /* The axes that are left. */
+    uint8_t size, operand_size;  /* Bytes in an element. */
+    bool swapped, prefetches;
+} cpu_gemm_layout;
+
+_Static_assert(sizeof(cpu_gemm_layout) <= sizeof((kernel_gemm_plan){0}.detail), "it must fit");
+
+static inline cpu_gemm_layout cpu_layout_of(const kernel_gemm_plan *plan)
+{
+    cpu_gemm_layout layout;
+
+    memcpy(&layout, plan->detail, sizeof layout);
+    return layout;
+}
+
+/* A kept b is, for each of its own batch positions and then each slice, the slice's panels. One
+ * task packs this many panels of a slice. */
+enum { CPU_PANELS_PER_PACK = 8 };
+
+static inline int64_t cpu_kept_matrix_bytes(const cpu_gemm_layout *l, int64_t k)
+{
+    return cpu_round_up(k * cpu_round_up(l->n, l->kernels->lanes) * l->size, CPU_LINE);
+}
+
+/* As in kernel_target. */
+void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kernel_gemm_plan *plan,
+                   const kernel_gemm *gemm, int threads);
+void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task);
+void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
+                  void *scratch);
+
+#endif

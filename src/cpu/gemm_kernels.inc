@@ -1,0 +1,343 @@
+/* A cpu_gemm_kernels for one element type. See kernels.inc. */
+
+#define VECTOR TYPED(vec)
+#define LANES (VECTOR_BYTES / ELEMENT_BYTES)
+#define GROUP (16 / ELEMENT_BYTES) /* Shuffles within 16 bytes are the cheap ones. */
+
+INLINE VECTOR TYPED(load)(const void *from)
+{
+    VECTOR v;
+
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void TYPED(store)(void *to, VECTOR v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+/* Microkernels. */
+
+INLINE void TYPED(finish_vector)(char *c, VECTOR sum, bool add, int lanes)
+{
+    if (lanes == LANES)
+        TYPED(store)(c, add ? TYPED(load)(c) + sum : sum);
+    else
+        TYPED(store_first)(c, add ? TYPED(load_first)(c, lanes) + sum : sum, lanes);
+}
+
+INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
+{
+    VECTOR sums[CPU_TILE_ROWS][MAX_VECTORS];
+    const char *a = t->a, *b = t->b;
+    const int64_t a_row = t->a_row, a_step = t->a_step, b_step = t->b_step;
+
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++) {
+            sums[i][j] = (VECTOR){0};
+            if (j * VECTOR_BYTES % CPU_LINE == 0)
+                __builtin_prefetch(t->c + i * t->c_row + j * VECTOR_BYTES, 1, 3);
+        }
+    }
+    int64_t left = t->depth;
+    do {
+        prefetch_some(&t->ahead[0]);
+        prefetch_some(&t->ahead[1]);
+        int64_t steps = cpu_min(left, STRETCH);
+        left -= steps;
+        do {
+            VECTOR y[MAX_VECTORS];
+            UNROLLED
+            for (int64_t j = 0; j < vectors; j++)
+                y[j] = TYPED(load)(b + j * VECTOR_BYTES);
+            UNROLLED
+            for (int64_t i = 0; i < rows; i++) {
+                VECTOR x = TYPED(splat)(*(const ELEMENT *)(a + i * a_row));
+                UNROLLED
+                for (int64_t j = 0; j < vectors; j++)
+                    sums[i][j] = TYPED(multiply_add)(x, y[j], sums[i][j]);
+            }
+            a += a_step;
+            b += b_step;
+        } while (--steps);
+    } while (left);
+
+    char *c = t->c;
+    const int64_t c_row = t->c_row;
+    const int last_lanes = t->last_lanes;
+    const bool add = t->add;
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++)
+            TYPED(finish_vector)(c + i * c_row + j * VECTOR_BYTES, sums[i][j], add,
+                                 j == vectors - 1 ? last_lanes : LANES);
+    }
+}
+
+#define DEFINE_TILE(vectors, rows)                                                                 \
+    static void TYPED(tile_##vectors##_##rows)(cpu_tile * t)                                       \
+    {                                                                                              \
+        TYPED(tile)(t, vectors, rows);                                                             \
+    }
+#define DEFINE_TILES(vectors, rows) ROWS_##rows(DEFINE_TILE, vectors)
+EACH_TILE(DEFINE_TILES)
+
+/* Packing. */
+
+/* Any `lanes` elements, widened, and then zeros. */
+static VECTOR TYPED(gather)(const char *from, int64_t stride, ir_dtype dtype, int64_t lanes)
+{
+#if ELEMENT_BYTES == 4
+    if (dtype != IR_F32) {
+        uint16_t halves[LANES] = {0};
+        for (int64_t i = 0; i < lanes; i++)
+            halves[i] = *(const uint16_t *)(from + i * stride);
+        return dtype == IR_F16 ? widen_f16(halves) : widen_bf16(halves);
+    }
+#endif
+    ELEMENT elements[LANES] = {0};
+    for (int64_t i = 0; i < lanes; i++)
+        elements[i] = *(const ELEMENT *)(from + i * stride);
+    return TYPED(load)(elements);
+}
+
+/* Likewise for adjacent elements. `half` says whether the dtype takes two bytes. */
+INLINE VECTOR TYPED(fetch)(const char *from, bool half, ir_dtype dtype, int64_t lanes)
+{
+#if ELEMENT_BYTES == 4
+    if (half && lanes < LANES)
+        return TYPED(gather)(from, 2, dtype, lanes);
+    if (half)
+        return dtype == IR_F16 ? widen_f16(from) : widen_bf16(from);
+#endif
+    return lanes < LANES ? TYPED(load_first)(from, (int)lanes) : TYPED(load)(from);
+}
+
+/* Lane j of the results of the shuffles. ZIP interleaves the low or the high halves of each group
+ * of two vectors; SWAP_LOW and SWAP_HIGH together exchange their runs of `size` lanes. */
+#define ZIP(j, high)                                                                               \
+    ((j) / GROUP * GROUP + (high) * GROUP / 2 + (j) % GROUP / 2 + (j) % 2 * LANES)
+#define SWAP_LOW(j, size) ((j) & (size) ? LANES + (j) - (size) : (j))
+#define SWAP_HIGH(j, size) ((j) & (size) ? LANES + (j) : (j) + (size))
+#define SWAP_RUNS(v, size)                                                                         \
+    UNROLLED                                                                                       \
+    for (int pair = 0; pair < LANES / 2; pair++) {                                                 \
+        int i = pair / (size) * 2 * (size) + pair % (size);                                        \
+        VECTOR x = (v)[i], y = (v)[i + (size)];                                                    \
+        (v)[i] = SHUFFLE(x, y, EACH_LANE(SWAP_LOW, size));                                         \
+        (v)[i + (size)] = SHUFFLE(x, y, EACH_LANE(SWAP_HIGH, size));                               \
+    }
+
+INLINE void TYPED(transpose)(VECTOR v[LANES])
+{
+    UNROLLED
+    for (int round = 0; round < GROUP / 2; round++) {
+        VECTOR zipped[LANES];
+        UNROLLED
+        for (int i = 0; i < LANES; i += 2) {
+            int from = i / GROUP * GROUP + i % GROUP / 2;
+            zipped[i] = SHUFFLE(v[from], v[from + GROUP / 2], EACH_LANE(ZIP, 0));
+            zipped[i + 1] = SHUFFLE(v[from], v[from + GROUP / 2], EACH_LANE(ZIP, 1));
+        }
+        UNROLLED
+        for (int i = 0; i < LANES; i++)
+            v[i] = zipped[i];
+    }
+#if VECTOR_BYTES >= 32
+    SWAP_RUNS(v, GROUP)
+#endif
+#if VECTOR_BYTES >= 64
+    SWAP_RUNS(v, 2 * GROUP)
+#endif
+}
+
+/* Writes `steps` vectors from `lanes` lines of adjacent elements. */
+INLINE void TYPED(pack_square)(ELEMENT *to, int64_t width, const char *from, const cpu_block *b,
+                               bool half, int64_t steps, int64_t lanes)
+{
+    VECTOR v[LANES];
+
+    UNROLLED
+    for (int64_t i = 0; i < LANES; i++)
+        v[i] = i < lanes ? TYPED(fetch)(from + i * b->stride, half, b->dtype, steps) : (VECTOR){0};
+    TYPED(transpose)(v);
+    UNROLLED
+    for (int64_t i = 0; i < LANES; i++)
+        if (i < steps)
+            TYPED(store)(to + i * width, v[i]);
+}
+
+/* Writes one column of vectors of a panel, from a block whose steps are adjacent. */
+static void TYPED(pack_transposed)(ELEMENT *to, int64_t width, const char *from, cpu_block b,
+                                   int64_t lanes)
+{
+    bool half = b.step != ELEMENT_BYTES;
+    int64_t k = 0;
+
+    if (!half && lanes == LANES)
+        for (; k + LANES <= b.depth; k += LANES)
+            TYPED(pack_square)(to + k * width, width, from + k * b.step, &b, false, LANES, LANES);
+    for (; k < b.depth; k += LANES)
+        TYPED(pack_square)(to + k * width, width, from + k * b.step, &b, half,
+                           cpu_min(b.depth - k, LANES), lanes);
+}
+
+/* A few steps at a time across all panels, so that both sides move in long runs. */
+INLINE void TYPED(pack_dense)(ELEMENT *to, cpu_block b, int64_t width, bool half)
+{
+    enum { STEPS = 8 };
+    const int64_t size = half ? 2 : ELEMENT_BYTES;
+
+    for (int64_t k = 0; k < b.depth; k += STEPS) {
+        int64_t steps = cpu_min(b.depth - k, STEPS);
+        for (int64_t x = 0; x < b.count; x += width) {
+            int64_t count = cpu_min(b.count - x, width), whole = count / LANES * LANES;
+            int64_t padded = cpu_round_up(count, LANES);
+            ELEMENT *out = to + x * b.depth + k * padded;
+            const char *in = b.at + k * b.step + x * size;
+            for (int64_t s = 0; s < steps; s++, out += padded, in += b.step) {
+                for (int64_t j = 0; j < whole; j += LANES)
+                    TYPED(store)(out + j, TYPED(fetch)(in + j * size, half, b.dtype, LANES));
+                if (whole < count)
+                    TYPED(store)(out + whole,
+                                 TYPED(fetch)(in + whole * size, half, b.dtype, count - whole));
+            }
+        }
+    }
+}
+
+static void TYPED(pack)(void *to, const cpu_block *b, int64_t width)
+{
+    int64_t size = b->dtype == IR_F16 || b->dtype == IR_BF16 ? 2 : ELEMENT_BYTES;
+
+    if (b->stride == size) {
+        if (size == ELEMENT_BYTES)
+            TYPED(pack_dense)(to, *b, width, false);
+        else
+            TYPED(pack_dense)(to, *b, width, true);
+        return;
+    }
+    for (int64_t x = 0; x < b->count; x += width) {
+        int64_t count = cpu_min(b->count - x, width), padded = cpu_round_up(count, LANES);
+        for (int64_t j = 0; j < count; j += LANES) {
+            ELEMENT *out = (ELEMENT *)to + x * b->depth + j;
+            const char *in = b->at + (x + j) * b->stride;
+            int64_t lanes = cpu_min(count - j, LANES);
+            if (b->step == size) {
+                TYPED(pack_transposed)(out, padded, in, *b, lanes);
+                continue;
+            }
+            for (int64_t k = 0; k < b->depth; k++)
+                TYPED(store)(out + k * padded,
+                             TYPED(gather)(in + k * b->step, b->stride, b->dtype, lanes));
+        }
+    }
+}
+
+static void TYPED(pack_rows)(void *to, const cpu_block *from, int rows)
+{
+    enum { STEPS = 4, SLOT = CPU_TILE_ROWS * ELEMENT_BYTES };
+    const cpu_block b = *from;
+
+    for (int64_t k = 0; k < b.depth; k += STEPS) {
+        int64_t steps = cpu_min(b.depth - k, STEPS);
+        char *out = (char *)to + k * SLOT;
+        for (int64_t x = 0; x < b.count; x += rows, out += b.depth * SLOT) {
+            const char *in = b.at + k * b.step + x * ELEMENT_BYTES;
+            int64_t count = b.count - x;
+            if (count >= CPU_TILE_ROWS && steps == STEPS) {
+                UNROLLED
+                for (int64_t s = 0; s < STEPS; s++)
+                    memcpy(out + s * SLOT, in + s * b.step, SLOT);
+                continue;
+            }
+            for (int64_t s = 0; s < steps; s++)
+                for (int64_t j = 0; j < cpu_min(count, rows); j += LANES)
+                    TYPED(store_first)(out + s * SLOT + j * ELEMENT_BYTES,
+                                       TYPED(load_first)(in + s * b.step + j * ELEMENT_BYTES,
+                                                         (int)cpu_min(count - j, LANES)),
+                                       LANES < CPU_TILE_ROWS ? LANES : CPU_TILE_ROWS);
+        }
+    }
+}
+
+/* Dot products. */
+
+#define FLIP(j, size) ((j) ^ (size))
+
+/* The first GROUP lanes of the result are the sums of the lanes of each vector. */
+INLINE VECTOR TYPED(sum_lanes)(VECTOR v[GROUP])
+{
+    UNROLLED
+    for (int half = GROUP / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (int i = 0; i < half; i++)
+            v[i] = SHUFFLE(v[i], v[i + half], EACH_LANE(ZIP, 0)) +
+                   SHUFFLE(v[i], v[i + half], EACH_LANE(ZIP, 1));
+    }
+#if VECTOR_BYTES >= 32
+    v[0] += SHUFFLE(v[0], v[0], EACH_LANE(FLIP, GROUP));
+#endif
+#if VECTOR_BYTES >= 64
+    v[0] += SHUFFLE(v[0], v[0], EACH_LANE(FLIP, 2 * GROUP));
+#endif
+    return v[0];
+}
+
+static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
+{
+    const cpu_block b = *from;
+    const int64_t whole = b.depth / LANES * LANES;
+    const int rest = (int)(b.depth - whole);
+    const ELEMENT *x = a;
+    const VECTOR x_rest = rest ? TYPED(load_first)(x + whole, rest) : (VECTOR){0};
+
+    for (int64_t first = 0; first < b.count; first += GROUP) {
+        const ELEMENT *lines[GROUP];
+        VECTOR sums[GROUP];
+        UNROLLED
+        for (int i = 0; i < GROUP; i++) {
+            lines[i] = (const ELEMENT *)(b.at + cpu_min(first + i, b.count - 1) * b.stride);
+            sums[i] = (VECTOR){0};
+        }
+        for (int64_t k = 0; k < whole; k += LANES) {
+            UNROLLED
+            for (int i = 0; i < GROUP; i++)
+                sums[i] =
+                    TYPED(multiply_add)(TYPED(load)(x + k), TYPED(load)(lines[i] + k), sums[i]);
+        }
+        if (rest) {
+            UNROLLED
+            for (int i = 0; i < GROUP; i++)
+                sums[i] =
+                    TYPED(multiply_add)(x_rest, TYPED(load_first)(lines[i] + whole, rest), sums[i]);
+        }
+        TYPED(finish_vector)((char *)c + first * ELEMENT_BYTES, TYPED(sum_lanes)(sums), add,
+                             (int)cpu_min(b.count - first, GROUP));
+    }
+}
+
+#define LIST_TILE(vectors, rows) [(vectors) - 1][(rows) - 1] = TYPED(tile_##vectors##_##rows),
+#define LIST_TILES(vectors, rows) ROWS_##rows(LIST_TILE, vectors)
+#define LIST_ROWS(vectors, rows) [(vectors) - 1] = (rows),
+
+static const cpu_gemm_kernels TYPED(gemm_kernels) = {
+    .lanes = LANES,
+    .stretch = STRETCH,
+    .panel_vectors = PANEL_VECTORS,
+    .max_vectors = MAX_VECTORS,
+    .rows = {EACH_TILE(LIST_ROWS)},
+    .tile = {EACH_TILE(LIST_TILES)},
+    .pack = TYPED(pack),
+    .pack_rows = TYPED(pack_rows),
+    .dots = TYPED(dots),
+};
+
+#undef TYPED
+#undef ELEMENT
+#undef ELEMENT_BYTES
+#undef EACH_LANE

@@ -1,0 +1,267 @@
+/* Chooses a GEMM's tiles, blocks and tasks, and what it packs. */
+#include "cpu/gemm.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_SLICE = 256,      /* Steps of k. It fixes the bits, so it follows no cache size. */
+    MAX_DOT_SLICE = 2048, /* Each lane sums only a part of these. */
+    MAX_STRIP = 48,       /* Rows. */
+    MAX_BLOCK_COLUMNS = 1024,
+    MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
+
+    /* Times, as a number of vector multiply-adds. */
+    MIN_TASK_TIME = 12000,  /* Below this, sharing out the work costs more than it gains. */
+    FULL_TASK_TIME = 60000, /* Above this, more tasks cost nothing and can even out the threads. */
+    BLOCK_TIME = 150,
+    ROW_TIME = 12, /* To start on one row of a block's result. */
+    READ_TIME = 2, /* For each vector of an operand, from beyond L2. */
+    PACK_TIME = 7,
+};
+
+/* Axes along which b stays and a's rows go on become part of m. */
+static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    int64_t row = g->a.row;
+    int rank = g->batch_rank;
+
+    for (l->m = g->m; rank > 0; rank--) {
+        int64_t count = g->batch[rank - 1], stride = g->a.batch[rank - 1];
+        if (count == 1)
+            continue;
+        if (g->b.batch[rank - 1] != 0 || (l->m > 1 && stride != l->m * row))
+            break;
+        row = l->m > 1 ? row : stride;
+        l->m *= count;
+    }
+    l->batch_rank = (uint8_t)rank;
+    l->a_row = row * l->operand_size;
+}
+
+static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    l->swapped = g->n == 1 && l->m > 1;
+    l->a_step = (l->swapped ? g->b.row : g->a.column) * l->operand_size;
+    l->b_step = (l->swapped ? g->a.column : g->b.row) * l->operand_size;
+    l->b_column = l->swapped ? l->a_row : g->b.column * l->operand_size;
+    l->n = l->swapped ? l->m : g->n;
+    l->m = l->swapped ? 1 : l->m;
+    if (l->m == 1)
+        l->a_row = 0;
+    if (l->n == 1)
+        l->b_column = l->operand_size;
+}
+
+/* The width follows from n alone, as a kept b needs. */
+static void choose_tile(cpu_gemm_layout *l)
+{
+    const cpu_gemm_kernels *kernels = l->kernels;
+    int64_t vectors = cpu_parts(l->n, kernels->lanes);
+
+    if (vectors > kernels->max_vectors)
+        vectors = kernels->panel_vectors;
+    l->width = (int32_t)(vectors * kernels->lanes);
+    l->height = (int32_t)cpu_parts(l->m, cpu_parts(l->m, kernels->rows[vectors - 1]));
+}
+
+static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    bool native = l->operand_size == l->size;
+    int64_t vector_bytes = (int64_t)l->kernels->lanes * l->size;
+
+    if (native && l->m == 1 && l->a_step == l->size && l->b_step == l->size && g->k >= 4)
+        return CPU_DOTS;
+    if (g->b_is_kept && !l->swapped)
+        return CPU_KEPT;
+    if (!native || l->b_column != l->size)
+        return CPU_PACKED;
+    /* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
+    bool compact = l->b_step % vector_bytes == 0 && llabs(l->b_step) <= 2LL * l->width * l->size;
+    return compact || l->m <= 2LL * l->height ? CPU_IN_PLACE : CPU_PACKED;
+}
+
+/* Each step of a transposed a is on another cache line, which a tile uses little of. */
+static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target *target)
+{
+    if (l->operand_size != l->size)
+        return CPU_WIDENED;
+    bool spread = l->a_row == l->size && llabs(l->a_step) * l->slice > target->l1_bytes;
+    return spread ? CPU_PACKED : CPU_IN_PLACE;
+}
+
+static int64_t batch_count(const cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    int64_t count = 1;
+
+    for (int d = 0; d < l->batch_rank; d++)
+        count *= g->batch[d];
+    return count;
+}
+
+/* Blocks are cut evenly, at whole tiles; these are the largest. */
+static int64_t block_rows(const cpu_gemm_layout *l, int64_t row_blocks)
+{
+    return cpu_min(cpu_parts(cpu_parts(l->m, l->height), row_blocks) * l->height, l->m);
+}
+
+static int64_t block_columns(const cpu_gemm_layout *l, int64_t column_blocks)
+{
+    return cpu_min(cpu_parts(cpu_parts(l->n, l->width), column_blocks) * l->width,
+                   cpu_round_up(l->n, l->kernels->lanes));
+}
+
+static double block_time(const cpu_gemm_layout *l, int64_t k, int64_t rows, int64_t columns)
+{
+    double a_time = l->a_access == CPU_IN_PLACE ? READ_TIME : PACK_TIME;
+    double b_time = l->b_access == CPU_PACKED ? PACK_TIME : READ_TIME;
+    double r = (double)rows, c = (double)columns;
+
+    return (r * c + a_time * r + b_time * c) * (double)k / l->kernels->lanes +
+           r * (c / l->kernels->lanes + ROW_TIME) + BLOCK_TIME;
+}
+
+/* The time of the slowest thread. Threads never run quite alike, so small blocks count as better. */
+static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int64_t row_blocks,
+                       int64_t column_blocks, int threads)
+{
+    int64_t rounds = cpu_parts(batches * row_blocks * column_blocks, threads);
+    double time = block_time(l, k, block_rows(l, row_blocks), block_columns(l, column_blocks));
+
+    return time * ((double)rounds + (threads > 1 ? 0.2 : 0));
+}
+
+/* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */
+static int64_t fewest_column_blocks(const cpu_gemm_layout *l, const kernel_target *target)
+{
+    int64_t columns = cpu_min(target->l2_bytes / 4 / l->slice / l->size, MAX_BLOCK_COLUMNS);
+
+    return cpu_parts(cpu_parts(l->n, l->width), cpu_max(columns / l->width, 1));
+}
+
+/* With several slices a block's partial sums should stay in L2. */
+static int64_t fewest_row_blocks(const cpu_gemm_layout *l, const kernel_target *target, int64_t k,
+                                 int64_t column_blocks)
+{
+    int64_t rows = target->l2_bytes / 2 / block_columns(l, column_blocks) / l->size;
+
+    return k > l->slice ? cpu_parts(cpu_parts(l->m, l->height), cpu_max(rows / l->height, 1)) : 1;
+}
+
+/* Tries a few finer cuts than the caches need, for the one that the threads finish first. */
+static void refine_blocks(cpu_gemm_layout *l, const kernel_target *target, int64_t k,
+                          int64_t batches, int threads)
+{
+    int64_t tiles = cpu_parts(l->m, l->height);
+    int64_t most = cpu_max(l->column_blocks, cpu_parts(l->n, cpu_max(l->width, MIN_BLOCK_COLUMNS)));
+    double best = run_time(l, k, batches, l->row_blocks, l->column_blocks, threads);
+
+    for (int64_t columns = l->column_blocks; columns <= most; columns += 1 + columns / 6) {
+        int64_t rows = fewest_row_blocks(l, target, k, columns), across = batches * columns;
+        for (int64_t rounds = 1; rounds <= 16; rounds *= 2) {
+            int64_t cut = cpu_min(cpu_max(rounds * threads / across, rows), tiles);
+            double time = run_time(l, k, batches, cut, columns, threads);
+            if (time < best) {
+                best = time;
+                l->row_blocks = cut;
+                l->column_blocks = columns;
+            }
+        }
+        if (across >= 16LL * threads)
+            break;
+    }
+}
+
+/* Returns the number of tasks. */
+static int64_t choose_blocks(cpu_gemm_layout *l, const kernel_target *target, const kernel_gemm *g,
+                             int threads)
+{
+    int64_t batches = batch_count(l, g);
+
+    l->column_blocks = fewest_column_blocks(l, target);
+    l->row_blocks = fewest_row_blocks(l, target, g->k, l->column_blocks);
+    double time = run_time(l, g->k, batches, l->row_blocks, l->column_blocks, 1);
+    if (time < (double)threads * MIN_TASK_TIME)
+        threads = (int)(time / MIN_TASK_TIME);
+    if (threads > 1)
+        refine_blocks(l, target, g->k, batches, threads);
+    l->blocks = batches * l->row_blocks * l->column_blocks;
+    if (threads <= 1)
+        return 1;
+    double each = time / threads / FULL_TASK_TIME;
+    if (each >= 32 || l->blocks <= 4LL * threads)
+        return cpu_min(l->blocks, 32LL * threads);
+    /* Tasks of few blocks would differ much in length. */
+    int64_t tasks = threads * ((int64_t)each + 1);
+    return l->blocks < 4 * tasks ? l->blocks : tasks;
+}
+
+/* A strip of the result takes half of L1. A packed a is read in runs as long as a strip. */
+static void choose_strip(cpu_gemm_layout *l, const kernel_target *target)
+{
+    int64_t rows = target->l1_bytes / 2 / block_columns(l, l->column_blocks) / l->size;
+
+    if (rows > MAX_STRIP || l->a_access == CPU_PACKED)
+        rows = MAX_STRIP;
+    rows = cpu_max(rows / l->height, 1) * l->height;
+    l->strip = (int32_t)cpu_min(rows, cpu_round_up(l->m, l->height));
+}
+
+/* Returns its bytes. */
+static int64_t divide_scratch(cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    int64_t columns = block_columns(l, l->column_blocks), a_elements = 0, b_columns = 0;
+
+    if (l->b_access == CPU_PACKED)
+        b_columns = columns;
+    else if (l->b_access == CPU_IN_PLACE && l->n % l->kernels->lanes)
+        b_columns = l->width;
+    if (l->a_access == CPU_PACKED)
+        a_elements = (int64_t)l->strip / l->height * CPU_TILE_ROWS * l->slice;
+    else if (l->a_access == CPU_WIDENED)
+        a_elements = l->strip * cpu_round_up(l->slice, l->kernels->lanes);
+    l->a_scratch = (int32_t)cpu_round_up(b_columns * l->slice * l->size, CPU_LINE);
+    l->c_scratch = l->a_scratch + (int32_t)cpu_round_up(a_elements * l->size, CPU_LINE);
+    l->c_row = (int32_t)(columns * l->size);
+    int64_t c_rows = g->k > l->slice ? block_rows(l, l->row_blocks) : l->strip;
+    return l->c_scratch + (g->has_epilogue ? cpu_round_up(c_rows * l->c_row, CPU_LINE) : 0);
+}
+
+static void plan_packing(kernel_gemm_plan *plan, const cpu_gemm_layout *l)
+{
+    const kernel_gemm *g = &plan->gemm;
+    int64_t matrices = 1;
+
+    for (int d = 0; d < l->batch_rank; d++)
+        matrices *= g->b.batch[d] ? g->batch[d] : 1;
+    plan->packed_bytes = matrices * cpu_kept_matrix_bytes(l, g->k);
+    plan->pack_tasks = matrices * cpu_parts(g->k, l->slice) *
+                       cpu_parts(l->n, (int64_t)CPU_PANELS_PER_PACK * l->width);
+}
+
+void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kernel_gemm_plan *plan,
+                   const kernel_gemm *gemm, int threads)
+{
+    bool wide = gemm->dtype == IR_F64;
+    cpu_gemm_layout l = {.kernels = wide ? kernels->f64 : kernels->f32,
+                         .size = wide ? 8 : 4,
+                         .operand_size = (uint8_t)ir_dtype_size(gemm->dtype)};
+
+    *plan = (kernel_gemm_plan){.gemm = *gemm};
+    gemm = &plan->gemm;
+    fold_batch(&l, gemm);
+    orient(&l, gemm);
+    choose_tile(&l);
+    l.b_access = choose_b_access(&l, gemm);
+    /* Even slices, which start on cache lines. */
+    int64_t slices = cpu_parts(gemm->k, l.b_access == CPU_DOTS ? MAX_DOT_SLICE : MAX_SLICE);
+    l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
+    l.a_access = choose_a_access(&l, target);
+    plan->tasks = choose_blocks(&l, target, gemm, threads);
+    choose_strip(&l, target);
+    plan->scratch_bytes = divide_scratch(&l, gemm);
+    l.prefetches = (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.size >
+                   (double)target->l2_bytes / 8;
+    if (l.b_access == CPU_KEPT)
+        plan_packing(plan, &l);
+    memcpy(plan->detail, &l, sizeof l);
+}

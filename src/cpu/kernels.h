@@ -1,0 +1,127 @@
+/* The precompiled inner loops. They have one source, in gemm_kernels.inc and routine_kernels.inc,
+ * which each of kernels_*.c compiles for its instruction set. Strides here count bytes. */
+#ifndef CPU_KERNELS_H
+#define CPU_KERNELS_H
+
+#include "kernel/target.h"
+
+enum {
+    CPU_LINE = 64,       /* Bytes in a cache line. */
+    CPU_TILE_ROWS = 8,   /* No microkernel has more rows, */
+    CPU_TILE_VECTORS = 5 /* or more vectors in a row. */
+};
+
+/* Runs of cache lines that will be read soon, and how far their prefetch has come. */
+typedef struct {
+    uintptr_t next, run_end;
+    int64_t run_bytes, stride;
+    int64_t lines, pace; /* Those left, and how many to fetch at a time. */
+} cpu_prefetch;
+
+/* c = a b, or c += a b. Each element's products are summed from zero, in order of depth. */
+typedef struct {
+    const char *a, *b; /* Each step of b is whole vectors, whatever last_lanes is. */
+    char *c;
+    int64_t a_row, a_step, b_step, c_row, depth;
+    int last_lanes; /* Of the last vector of each row of c. */
+    bool add;
+    cpu_prefetch ahead[2]; /* Both move on once in each `stretch` steps of depth. */
+} cpu_tile;
+
+/* `depth` steps of `count` elements, which have the kernels' type or widen to it. */
+typedef struct {
+    const char *at;
+    ir_dtype dtype;
+    int64_t depth, count, step, stride;
+} cpu_block;
+
+typedef struct {
+    int lanes, stretch;
+    int panel_vectors, max_vectors; /* The width of the best tile, and of the widest. */
+    int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1. */
+    void (*tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile); /* By vectors - 1, rows - 1. */
+
+    /* Cuts the block into panels of `width` elements, a multiple of lanes, and writes each as
+     * [depth][width]. The last is only as many vectors wide as it needs, and is padded with 0. */
+    void (*pack)(void *to, const cpu_block *from, int64_t width);
+
+    /* Likewise for a dense block that needs no widening, with `rows` elements in each panel, which
+     * is [depth][CPU_TILE_ROWS]. */
+    void (*pack_rows)(void *to, const cpu_block *from, int rows);
+
+    /* c[i] = a . (element i of each step of b), or c[i] += that. a and b's steps are dense. */
+    void (*dots)(void *c, const void *a, const cpu_block *b, bool add);
+} cpu_gemm_kernels;
+
+/* Scans `count` adjacent lines of `length` elements. `step` leads to a line's next element.
+ * in and out do not overlap. */
+typedef struct {
+    const char *in;
+    char *out;
+    int64_t count, length, step;
+    bool exclusive;
+} cpu_scan;
+
+/* Applies, to `width` elements of each row, the updates whose index is from `first` up to `end`. */
+typedef struct {
+    char *target;
+    const char *updates;
+    const void *indices;
+    bool wide_indices;
+    int64_t count, first, end, width, row_bytes;
+} cpu_scatter;
+
+/* The row that update i goes to, or -1 if it is to be left out. */
+static inline int64_t cpu_scatter_row(const cpu_scatter *s, int64_t i)
+{
+    int64_t row =
+        s->wide_indices ? ((const int64_t *)s->indices)[i] : ((const int32_t *)s->indices)[i];
+
+    return row >= s->first && row < s->end ? row : -1;
+}
+
+typedef enum { CPU_ADD, CPU_MUL, CPU_MIN, CPU_MAX, CPU_COMBINER_COUNT } cpu_combiner;
+
+/* For one dtype. What ops/build.h does not allow is NULL. */
+typedef struct {
+    void (*scan_columns[2])(const cpu_scan *scan); /* By combiner. The lines are interleaved. */
+    void (*scan_rows[2])(const cpu_scan *scan);    /* Each line is dense. */
+    void (*scatter[CPU_COMBINER_COUNT])(const cpu_scatter *scatter);
+
+    /* Keys order as top_k orders the elements, and differ only in their dtype's low bytes. */
+    uint64_t (*key)(const void *row, int64_t i);
+
+    /* The first position from `from` on whose key is above `key`, or else `length`. */
+    int64_t (*find_above)(const void *row, int64_t from, int64_t length, uint64_t key);
+} cpu_routine_kernels;
+
+typedef struct {
+    const cpu_gemm_kernels *f32, *f64;
+    const cpu_routine_kernels *routines; /* By dtype. */
+} cpu_kernels;
+
+/* The last two exist only on x86-64. */
+extern const cpu_kernels cpu_kernels_portable, cpu_kernels_avx2, cpu_kernels_avx512;
+
+static inline int64_t cpu_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t cpu_max(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* How many parts of `size` cover `count`. */
+static inline int64_t cpu_parts(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
+}
+
+static inline int64_t cpu_round_up(int64_t count, int64_t size)
+{
+    return cpu_parts(count, size) * size;
+}
+
+#endif

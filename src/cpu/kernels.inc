@@ -1,0 +1,61 @@
+/* Expands all kernels for one instruction set. The including file defines:
+ *
+ *   KERNELS                     the name of the cpu_kernels to define
+ *   VECTOR_BYTES, vec_f32, vec_f64, F32_LANES(f, x), F64_LANES(f, x)
+ *                               the vectors, and lists of f(lane, x)
+ *   EACH_TILE(f)                f(vectors, rows) for the tallest tile of each width
+ *   PANEL_VECTORS, MAX_VECTORS, STRETCH     see cpu_gemm_kernels
+ *   widen_f16, widen_bf16       load a whole vec_f32
+ *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch
+ *   only that many elements. */
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__((a) < (b))){__VA_ARGS__})
+#endif
+
+/* f(vectors, rows) for all rows up to the number in the name. */
+#define ROWS_4(f, v) f(v, 1) f(v, 2) f(v, 3) f(v, 4)
+#define ROWS_5(f, v) ROWS_4(f, v) f(v, 5)
+#define ROWS_6(f, v) ROWS_5(f, v) f(v, 6)
+#define ROWS_8(f, v) ROWS_6(f, v) f(v, 7) f(v, 8)
+
+INLINE void prefetch_some(cpu_prefetch *p)
+{
+    int64_t lines = cpu_min(p->pace, p->lines);
+
+    if (lines <= 0)
+        return;
+    uintptr_t next = p->next, run_end = p->run_end;
+    p->lines -= lines;
+    do {
+        __builtin_prefetch((const void *)next, 0, 2);
+        next += CPU_LINE;
+        if (next >= run_end) {
+            run_end += (uintptr_t)p->stride;
+            next = run_end - (uintptr_t)p->run_bytes;
+        }
+    } while (--lines);
+    p->next = next;
+    p->run_end = run_end;
+}
+
+#define TYPED(name) name##_f32
+#define ELEMENT float
+#define ELEMENT_BYTES 4
+#define EACH_LANE F32_LANES
+#include "cpu/gemm_kernels.inc"
+
+#define TYPED(name) name##_f64
+#define ELEMENT double
+#define ELEMENT_BYTES 8
+#define EACH_LANE F64_LANES
+#include "cpu/gemm_kernels.inc"
+
+#include "cpu/routine_kernels.inc"
+
+const cpu_kernels KERNELS = {&gemm_kernels_f32, &gemm_kernels_f64, routine_kernels};

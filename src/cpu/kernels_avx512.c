@@ -1,0 +1,54 @@
+/* The kernels for 32 registers of 64 bytes. */
+#include "cpu/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(                                                                      \
+    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c")
+#endif
+
+#define KERNELS cpu_kernels_avx512
+#define VECTOR_BYTES 64
+#define F64_LANES(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x)
+#define F32_LANES(f, x)                                                                            \
+    F64_LANES(f, x), f(8, x), f(9, x), f(10, x), f(11, x), f(12, x), f(13, x), f(14, x), f(15, x)
+#define EACH_TILE(f) f(1, 8) f(2, 8) f(3, 8) f(4, 6) f(5, 5)
+#define PANEL_VECTORS 4
+#define MAX_VECTORS 5
+#define STRETCH 16
+
+typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
+
+#define FIRST(lanes) ((1U << (lanes)) - 1)
+
+#define splat_f32 _mm512_set1_ps
+#define splat_f64 _mm512_set1_pd
+#define multiply_add_f32 _mm512_fmadd_ps
+#define multiply_add_f64 _mm512_fmadd_pd
+#define load_first_f32(from, lanes) _mm512_maskz_loadu_ps(FIRST(lanes), from)
+#define load_first_f64(from, lanes) _mm512_maskz_loadu_pd(FIRST(lanes), from)
+#define store_first_f32(to, v, lanes) _mm512_mask_storeu_ps(to, FIRST(lanes), v)
+#define store_first_f64(to, v, lanes) _mm512_mask_storeu_pd(to, FIRST(lanes), v)
+
+static inline vec_f32 widen_f16(const void *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+static inline vec_f32 widen_bf16(const void *from)
+{
+    return (vec_f32)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)), 16);
+}
+
+#include "cpu/kernels.inc"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,77 @@
+/* The kernels in the compiler's generic vectors, which any machine can run. */
+#include "cpu/kernels.h"
+
+#include <string.h>
+
+#define KERNELS cpu_kernels_portable
+#define VECTOR_BYTES 16
+#define F64_LANES(f, x) f(0, x), f(1, x)
+#define F32_LANES(f, x) F64_LANES(f, x), f(2, x), f(3, x)
+#define EACH_TILE(f) f(1, 8) f(2, 4)
+#define PANEL_VECTORS 2
+#define MAX_VECTORS 2
+#define STRETCH 64
+
+typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
+
+static inline vec_f32 splat_f32(float x)
+{
+    return (vec_f32){x, x, x, x};
+}
+
+static inline vec_f64 splat_f64(double x)
+{
+    return (vec_f64){x, x};
+}
+
+static inline vec_f32 multiply_add_f32(vec_f32 a, vec_f32 b, vec_f32 c)
+{
+    return a * b + c;
+}
+
+static inline vec_f64 multiply_add_f64(vec_f64 a, vec_f64 b, vec_f64 c)
+{
+    return a * b + c;
+}
+
+static inline vec_f32 load_first_f32(const void *from, int lanes)
+{
+    const float *x = from;
+
+    return (vec_f32){x[0], lanes > 1 ? x[1] : 0, lanes > 2 ? x[2] : 0, lanes > 3 ? x[3] : 0};
+}
+
+static inline vec_f64 load_first_f64(const void *from, int lanes)
+{
+    const double *x = from;
+
+    return (vec_f64){x[0], lanes > 1 ? x[1] : 0};
+}
+
+static inline void store_first_f32(void *to, vec_f32 v, int lanes)
+{
+    memcpy(to, &v, sizeof(float) * (size_t)lanes);
+}
+
+static inline void store_first_f64(void *to, vec_f64 v, int lanes)
+{
+    memcpy(to, &v, sizeof(double) * (size_t)lanes);
+}
+
+static inline vec_f32 widen_f16(const void *from)
+{
+    const uint16_t *x = from;
+
+    return (vec_f32){ir_from_f16(x[0]), ir_from_f16(x[1]), ir_from_f16(x[2]), ir_from_f16(x[3])};
+}
+
+static inline vec_f32 widen_bf16(const void *from)
+{
+    typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
+    const uint16_t *x = from;
+
+    return (vec_f32)((words){x[0], x[1], x[2], x[3]} << 16);
+}
+
+#include "cpu/kernels.inc"

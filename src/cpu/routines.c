@@ -1,0 +1,254 @@
+/* Each element of a result belongs to one task, which makes it in the order that the op defines. */
+#include "cpu/routines.h"
+
+#include <string.h>
+
+enum {
+    MIN_TASK_BYTES = 1 << 16,
+    TASKS_PER_THREAD = 4,
+    SCAN_BAND_BYTES = 1024,   /* Of columns that are scanned together. */
+    SCATTER_BAND_BYTES = 256, /* The least of a row that is worth a task. */
+};
+
+typedef struct {
+    int64_t first, end;
+} range;
+
+static range share_of(int64_t count, int64_t parts, int64_t part)
+{
+    return (range){count * part / parts, count * (part + 1) / parts};
+}
+
+static int64_t task_count(int64_t bytes, int64_t most)
+{
+    return cpu_max(cpu_min(bytes / MIN_TASK_BYTES, most), 1);
+}
+
+static cpu_combiner combiner_of(const kernel_routine *r)
+{
+    switch (r->combine) {
+    case OP_MUL: return CPU_MUL;
+    case OP_MIN: return CPU_MIN;
+    case OP_MAX: return CPU_MAX;
+    default: return CPU_ADD;
+    }
+}
+
+/* Scan. */
+
+static int64_t scan_bands(const kernel_routine *r)
+{
+    return cpu_parts(r->inner * ir_dtype_size(r->dtype), SCAN_BAND_BYTES);
+}
+
+static void scan(const cpu_routine_kernels *kernels, const kernel_routine *r, const char *in,
+                 char *out, int64_t task)
+{
+    int64_t size = ir_dtype_size(r->dtype), step = r->inner * size, bands = scan_bands(r);
+    int64_t start = r->reverse ? (r->length - 1) * step : 0, band = SCAN_BAND_BYTES / size;
+    range part = share_of(r->outer * bands, r->tasks, task);
+    cpu_scan s = {.length = r->length, .step = r->reverse ? -step : step, .exclusive = r->exclusive};
+
+    while (part.first < part.end) {
+        int64_t outer = part.first / bands, column = part.first % bands * band;
+        int64_t offset = outer * r->length * step + column * size + start;
+        s.in = in + offset;
+        s.out = out + offset;
+        if (r->inner == 1) {
+            s.count = part.end - part.first;
+            kernels->scan_rows[combiner_of(r)](&s);
+            return;
+        }
+        part.first = cpu_min(part.end, (outer + 1) * bands);
+        s.count = cpu_min((part.first - outer * bands) * band, r->inner) - column;
+        kernels->scan_columns[combiner_of(r)](&s);
+    }
+}
+
+/* Top k. */
+
+typedef struct {
+    uint64_t key;
+    int32_t position;
+} candidate;
+
+/* A heap costs log k for each element that enters it; a radix sort has a cost of its own. */
+static bool sorts_rows(const kernel_routine *r)
+{
+    return r->inner > 64 && r->inner > r->length / 32;
+}
+
+static bool ranks_below(candidate a, candidate b)
+{
+    return (a.key < b.key) | ((a.key == b.key) & (a.position > b.position));
+}
+
+/* Puts `entering` in the hole at `at` of a heap whose root ranks lowest, or further down. */
+static void sift_down(candidate *heap, int64_t count, int64_t at, candidate entering)
+{
+    for (int64_t child; (child = 2 * at + 1) < count; at = child) {
+        if (child + 1 < count)
+            child += ranks_below(heap[child + 1], heap[child]);
+        if (!ranks_below(heap[child], entering))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = entering;
+}
+
+static void select_by_heap(const cpu_routine_kernels *kernels, const void *row, int64_t length,
+                           int64_t k, int32_t *out, candidate *heap)
+{
+    for (int64_t i = k - 1; i >= 0; i--)
+        sift_down(heap, k, i, (candidate){kernels->key(row, i), (int32_t)i});
+    for (int64_t i = k; (i = kernels->find_above(row, i, length, heap[0].key)) < length; i++)
+        sift_down(heap, k, 0, (candidate){kernels->key(row, i), (int32_t)i});
+    for (int64_t last = k - 1; last >= 0; last--) {
+        out[last] = heap[0].position;
+        sift_down(heap, last, 0, heap[last]);
+    }
+}
+
+/* A stable sort by one byte of the keys, largest first. Returns false if all bytes are equal. */
+static bool sort_by_byte(const candidate *from, candidate *to, int64_t length, int shift)
+{
+    int32_t place[256] = {0}, total = 0;
+
+    for (int64_t i = 0; i < length; i++)
+        place[from[i].key >> shift & 255]++;
+    if (place[from[0].key >> shift & 255] == length)
+        return false;
+    for (int byte = 255; byte >= 0; byte--) {
+        int32_t count = place[byte];
+        place[byte] = total;
+        total += count;
+    }
+    for (int64_t i = 0; i < length; i++)
+        to[place[from[i].key >> shift & 255]++] = from[i];
+    return true;
+}
+
+static void select_by_sort(const cpu_routine_kernels *kernels, const kernel_routine *r,
+                           const void *row, int32_t *out, candidate *sorted)
+{
+    candidate *spare = sorted + r->length;
+
+    for (int64_t i = 0; i < r->length; i++)
+        sorted[i] = (candidate){kernels->key(row, i), (int32_t)i};
+    for (int shift = 0; shift < 8 * ir_dtype_size(r->dtype); shift += 8) {
+        if (sort_by_byte(sorted, spare, r->length, shift)) {
+            candidate *before = sorted;
+            sorted = spare;
+            spare = before;
+        }
+    }
+    for (int64_t i = 0; i < r->inner; i++)
+        out[i] = sorted[i].position;
+}
+
+static void top_k(const cpu_routine_kernels *kernels, const kernel_routine *r, const char *in,
+                  int32_t *out, int64_t task, candidate *scratch)
+{
+    range rows = share_of(r->outer, r->tasks, task);
+    int64_t row_bytes = r->length * ir_dtype_size(r->dtype), k = r->inner;
+
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        if (sorts_rows(r))
+            select_by_sort(kernels, r, in + i * row_bytes, out + i * k, scratch);
+        else
+            select_by_heap(kernels, in + i * row_bytes, r->length, k, out + i * k, scratch);
+    }
+}
+
+/* Scatter. */
+
+/* Columns share out the updates evenly however the indices fall, but need wide rows. */
+static bool scatters_by_columns(const kernel_routine *r)
+{
+    return r->tasks > 1 && r->inner * ir_dtype_size(r->dtype) >= r->tasks * SCATTER_BAND_BYTES &&
+           2 * r->length >= r->outer;
+}
+
+static void overwrite(const cpu_scatter *s, int64_t bytes)
+{
+    for (int64_t i = 0; i < s->count; i++) {
+        int64_t row = cpu_scatter_row(s, i);
+        if (row >= 0)
+            memcpy(s->target + row * s->row_bytes, s->updates + i * s->row_bytes, (size_t)bytes);
+    }
+}
+
+static void copy_part(const cpu_scatter *s, const char *from, int64_t bytes)
+{
+    int64_t start = s->first * s->row_bytes, end = s->end * s->row_bytes;
+
+    if (bytes == s->row_bytes)
+        memcpy(s->target + start, from + start, (size_t)(end - start));
+    else
+        for (int64_t at = start; at < end; at += s->row_bytes)
+            memcpy(s->target + at, from + at, (size_t)bytes);
+}
+
+static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
+                    const void *const *in, char *out, int64_t task)
+{
+    int64_t size = ir_dtype_size(r->dtype), row_bytes = r->inner * size;
+    range rows = {0, r->outer}, bytes = {0, row_bytes};
+
+    if (scatters_by_columns(r)) {
+        range lines = share_of(cpu_parts(row_bytes, CPU_LINE), r->tasks, task);
+        bytes = (range){lines.first * CPU_LINE, cpu_min(lines.end * CPU_LINE, row_bytes)};
+    } else {
+        rows = share_of(r->outer, r->tasks, task);
+    }
+    cpu_scatter s = {.target = out + bytes.first,
+                     .updates = r->length ? (const char *)in[2] + bytes.first : NULL,
+                     .indices = in[1],
+                     .wide_indices = r->index_dtype == IR_I64,
+                     .count = r->length,
+                     .first = rows.first,
+                     .end = rows.end,
+                     .width = (bytes.end - bytes.first) / size,
+                     .row_bytes = row_bytes};
+    if (in[0] != out)
+        copy_part(&s, (const char *)in[0] + bytes.first, s.width * size);
+    if (r->combine == OP_COPY)
+        overwrite(&s, s.width * size);
+    else
+        kernels->scatter[combiner_of(r)](&s);
+}
+
+void cpu_plan_routine(kernel_routine *r, int threads)
+{
+    int64_t size = ir_dtype_size(r->dtype);
+    int64_t most = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
+
+    r->scratch_bytes = 0;
+    if (r->op == OP_SCAN) {
+        r->tasks = task_count(r->outer * r->length * r->inner * size,
+                              cpu_min(most, r->outer * scan_bands(r)));
+    } else if (r->op == OP_TOP_K) {
+        int64_t row_work = r->length * size + 256 * r->inner; /* Ranking is far from streaming. */
+        r->tasks = task_count(r->outer * row_work, cpu_min(most, r->outer));
+        r->scratch_bytes = (sorts_rows(r) ? 2 * r->length : r->inner) * (int64_t)sizeof(candidate);
+    } else {
+        /* Every task reads all indices, so that with narrow rows only the copy gains by tasks. */
+        int64_t row_bytes = r->inner * size;
+        int64_t rows = r->outer + (row_bytes >= CPU_LINE ? r->length : 0);
+        r->tasks = task_count(rows * row_bytes,
+                              cpu_min(threads, cpu_max(r->outer, row_bytes / SCATTER_BAND_BYTES)));
+    }
+}
+
+void cpu_run_routine(const cpu_kernels *kernels, const kernel_routine *routine,
+                     const void *const *in, void *out, int64_t task, void *scratch)
+{
+    const cpu_routine_kernels *typed = &kernels->routines[routine->dtype];
+
+    if (routine->op == OP_SCAN)
+        scan(typed, routine, in[0], out, task);
+    else if (routine->op == OP_TOP_K)
+        top_k(typed, routine, in[0], out, task, scratch);
+    else
+        scatter(typed, routine, in, out, task);
+}

@@ -1,0 +1,11 @@
+/* Scan, top_k and scatter for the CPU targets, as in kernel_target. */
+#ifndef CPU_ROUTINES_H
+#define CPU_ROUTINES_H
+
+#include "cpu/kernels.h"
+
+void cpu_plan_routine(kernel_routine *routine, int threads);
+void cpu_run_routine(const cpu_kernels *kernels, const kernel_routine *routine,
+                     const void *const *in, void *out, int64_t task, void *scratch);
+
+#endif
