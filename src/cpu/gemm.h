@@ -34,8 +34,8 @@ typedef struct {
     int32_t a_scratch, c_scratch;        /* Offsets. b's part comes first. */
     int32_t c_row;                       /* Bytes, in the scratch. */
     uint8_t a_access, b_access;
-    uint8_t batch_rank;          /* The axes that are left. */
-    uint8_t size, operand_size;  /* Bytes in an element. */
+    uint8_t batch_rank;         /* The axes that are left. */
+    uint8_t size, operand_size; /* Bytes in an element. */
     bool swapped, prefetches;
 } cpu_gemm_layout;
 

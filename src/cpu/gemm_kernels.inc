@@ -73,8 +73,9 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
     for (int64_t i = 0; i < rows; i++) {
         UNROLLED
         for (int64_t j = 0; j < vectors; j++)
-            TYPED(finish_vector)(c + i * c_row + j * VECTOR_BYTES, sums[i][j], add,
-                                 j == vectors - 1 ? last_lanes : LANES);
+            TYPED(finish_vector)
+            (c + i * c_row + j * VECTOR_BYTES, sums[i][j], add,
+             j == vectors - 1 ? last_lanes : LANES);
     }
 }
 
@@ -119,14 +120,13 @@ INLINE VECTOR TYPED(fetch)(const char *from, bool half, ir_dtype dtype, int64_t 
 
 /* Lane j of the results of the shuffles. ZIP interleaves the low or the high halves of each group
  * of two vectors; SWAP_LOW and SWAP_HIGH together exchange their runs of `size` lanes. */
-#define ZIP(j, high)                                                                               \
-    ((j) / GROUP * GROUP + (high) * GROUP / 2 + (j) % GROUP / 2 + (j) % 2 * LANES)
+#define ZIP(j, high) ((j) / GROUP * GROUP + (high)*GROUP / 2 + (j) % GROUP / 2 + (j) % 2 * LANES)
 #define SWAP_LOW(j, size) ((j) & (size) ? LANES + (j) - (size) : (j))
 #define SWAP_HIGH(j, size) ((j) & (size) ? LANES + (j) : (j) + (size))
 #define SWAP_RUNS(v, size)                                                                         \
     UNROLLED                                                                                       \
     for (int pair = 0; pair < LANES / 2; pair++) {                                                 \
-        int i = pair / (size) * 2 * (size) + pair % (size);                                        \
+        int i = pair / (size)*2 * (size) + pair % (size);                                          \
         VECTOR x = (v)[i], y = (v)[i + (size)];                                                    \
         (v)[i] = SHUFFLE(x, y, EACH_LANE(SWAP_LOW, size));                                         \
         (v)[i + (size)] = SHUFFLE(x, y, EACH_LANE(SWAP_HIGH, size));                               \
@@ -182,8 +182,8 @@ static void TYPED(pack_transposed)(ELEMENT *to, int64_t width, const char *from,
         for (; k + LANES <= b.depth; k += LANES)
             TYPED(pack_square)(to + k * width, width, from + k * b.step, &b, false, LANES, LANES);
     for (; k < b.depth; k += LANES)
-        TYPED(pack_square)(to + k * width, width, from + k * b.step, &b, half,
-                           cpu_min(b.depth - k, LANES), lanes);
+        TYPED(pack_square)
+        (to + k * width, width, from + k * b.step, &b, half, cpu_min(b.depth - k, LANES), lanes);
 }
 
 /* A few steps at a time across all panels, so that both sides move in long runs. */
@@ -203,8 +203,8 @@ INLINE void TYPED(pack_dense)(ELEMENT *to, cpu_block b, int64_t width, bool half
                 for (int64_t j = 0; j < whole; j += LANES)
                     TYPED(store)(out + j, TYPED(fetch)(in + j * size, half, b.dtype, LANES));
                 if (whole < count)
-                    TYPED(store)(out + whole,
-                                 TYPED(fetch)(in + whole * size, half, b.dtype, count - whole));
+                    TYPED(store)
+                    (out + whole, TYPED(fetch)(in + whole * size, half, b.dtype, count - whole));
             }
         }
     }
@@ -232,8 +232,8 @@ static void TYPED(pack)(void *to, const cpu_block *b, int64_t width)
                 continue;
             }
             for (int64_t k = 0; k < b->depth; k++)
-                TYPED(store)(out + k * padded,
-                             TYPED(gather)(in + k * b->step, b->stride, b->dtype, lanes));
+                TYPED(store)
+                (out + k * padded, TYPED(gather)(in + k * b->step, b->stride, b->dtype, lanes));
         }
     }
 }
@@ -257,10 +257,11 @@ static void TYPED(pack_rows)(void *to, const cpu_block *from, int rows)
             }
             for (int64_t s = 0; s < steps; s++)
                 for (int64_t j = 0; j < cpu_min(count, rows); j += LANES)
-                    TYPED(store_first)(out + s * SLOT + j * ELEMENT_BYTES,
-                                       TYPED(load_first)(in + s * b.step + j * ELEMENT_BYTES,
-                                                         (int)cpu_min(count - j, LANES)),
-                                       LANES < CPU_TILE_ROWS ? LANES : CPU_TILE_ROWS);
+                    TYPED(store_first)
+                    (out + s * SLOT + j * ELEMENT_BYTES,
+                     TYPED(load_first)(in + s * b.step + j * ELEMENT_BYTES,
+                                       (int)cpu_min(count - j, LANES)),
+                     LANES < CPU_TILE_ROWS ? LANES : CPU_TILE_ROWS);
         }
     }
 }
@@ -316,14 +317,15 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
                 sums[i] =
                     TYPED(multiply_add)(x_rest, TYPED(load_first)(lines[i] + whole, rest), sums[i]);
         }
-        TYPED(finish_vector)((char *)c + first * ELEMENT_BYTES, TYPED(sum_lanes)(sums), add,
-                             (int)cpu_min(b.count - first, GROUP));
+        TYPED(finish_vector)
+        ((char *)c + first * ELEMENT_BYTES, TYPED(sum_lanes)(sums), add,
+         (int)cpu_min(b.count - first, GROUP));
     }
 }
 
-#define LIST_TILE(vectors, rows) [(vectors) - 1][(rows) - 1] = TYPED(tile_##vectors##_##rows),
+#define LIST_TILE(vectors, rows) [(vectors)-1][(rows)-1] = TYPED(tile_##vectors##_##rows),
 #define LIST_TILES(vectors, rows) ROWS_##rows(LIST_TILE, vectors)
-#define LIST_ROWS(vectors, rows) [(vectors) - 1] = (rows),
+#define LIST_ROWS(vectors, rows) [(vectors)-1] = (rows),
 
 static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     .lanes = LANES,

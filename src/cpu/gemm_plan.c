@@ -120,7 +120,8 @@ static double block_time(const cpu_gemm_layout *l, int64_t k, int64_t rows, int6
            r * (c / l->kernels->lanes + ROW_TIME) + BLOCK_TIME;
 }
 
-/* The time of the slowest thread. Threads never run quite alike, so small blocks count as better. */
+/* The time of the slowest thread. Threads never run quite alike, so small blocks count as better.
+ */
 static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int64_t row_blocks,
                        int64_t column_blocks, int threads)
 {

@@ -31,8 +31,8 @@ typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 #define splat_f64 _mm512_set1_pd
 #define multiply_add_f32 _mm512_fmadd_ps
 #define multiply_add_f64 _mm512_fmadd_pd
-#define load_first_f32(from, lanes) _mm512_maskz_loadu_ps(FIRST(lanes), from)
-#define load_first_f64(from, lanes) _mm512_maskz_loadu_pd(FIRST(lanes), from)
+#define load_first_f32(from, lanes) ((vec_f32)_mm512_maskz_loadu_ps(FIRST(lanes), from))
+#define load_first_f64(from, lanes) ((vec_f64)_mm512_maskz_loadu_pd(FIRST(lanes), from))
 #define store_first_f32(to, v, lanes) _mm512_mask_storeu_ps(to, FIRST(lanes), v)
 #define store_first_f64(to, v, lanes) _mm512_mask_storeu_pd(to, FIRST(lanes), v)
 

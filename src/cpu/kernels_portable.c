@@ -51,12 +51,14 @@ static inline vec_f64 load_first_f64(const void *from, int lanes)
 
 static inline void store_first_f32(void *to, vec_f32 v, int lanes)
 {
-    memcpy(to, &v, sizeof(float) * (size_t)lanes);
+    for (int i = 0; i < lanes && i < 4; i++)
+        ((float *)to)[i] = v[i];
 }
 
 static inline void store_first_f64(void *to, vec_f64 v, int lanes)
 {
-    memcpy(to, &v, sizeof(double) * (size_t)lanes);
+    for (int i = 0; i < lanes && i < 2; i++)
+        ((double *)to)[i] = v[i];
 }
 
 static inline vec_f32 widen_f16(const void *from)

@@ -25,30 +25,32 @@
 #define COMBINE_bf16_mul(x, y) ir_to_bf16(ir_from_bf16(x) * ir_from_bf16(y))
 
 /* Defines combine_<op>_<type>, for `count` running values and new ones. out may be `running`. */
-#define DEFINE_COMBINE(op, type) \
-    INLINE void combine_##op##_##type(type out[], const type running[], const type values[], int64_t count) \
-    { \
-        int64_t i = 0; \
-        for (; i + PACK(type) <= count; i += PACK(type)) { \
-            INDEPENDENT \
-            for (int64_t j = 0; j < PACK(type); j++) \
-                out[i + j] = (type)COMBINE_##op(running[i + j], values[i + j]); \
-        } \
-        for (; i < count; i++) \
-            out[i] = (type)COMBINE_##op(running[i], values[i]); \
+#define DEFINE_COMBINE(op, type)                                                                   \
+    INLINE void combine_##op##_##type(type out[], const type running[], const type values[],       \
+                                      int64_t count)                                               \
+    {                                                                                              \
+        int64_t i = 0;                                                                             \
+        for (; i + PACK(type) <= count; i += PACK(type)) {                                         \
+            INDEPENDENT                                                                            \
+            for (int64_t j = 0; j < PACK(type); j++)                                               \
+                out[i + j] = (type)COMBINE_##op(running[i + j], values[i + j]);                    \
+        }                                                                                          \
+        for (; i < count; i++)                                                                     \
+            out[i] = (type)COMBINE_##op(running[i], values[i]);                                    \
     }
 
-#define DEFINE_SCATTER(op, type) \
-    static void scatter_##op##_##type(const cpu_scatter *scatter) \
-    { \
-        const cpu_scatter s = *scatter; \
-        for (int64_t i = 0; i < s.count; i++) { \
-            int64_t row = cpu_scatter_row(&s, i); \
-            if (row < 0) \
-                continue; \
-            void *target = s.target + row * s.row_bytes; \
-            combine_##op##_##type(target, target, (const void *)(s.updates + i * s.row_bytes), s.width); \
-        } \
+#define DEFINE_SCATTER(op, type)                                                                   \
+    static void scatter_##op##_##type(const cpu_scatter *scatter)                                  \
+    {                                                                                              \
+        const cpu_scatter s = *scatter;                                                            \
+        for (int64_t i = 0; i < s.count; i++) {                                                    \
+            int64_t row = cpu_scatter_row(&s, i);                                                  \
+            if (row < 0)                                                                           \
+                continue;                                                                          \
+            void *target = s.target + row * s.row_bytes;                                           \
+            combine_##op##_##type(target, target, (const void *)(s.updates + i * s.row_bytes),     \
+                                  s.width);                                                        \
+        }                                                                                          \
     }
 
 enum { SCAN_ROWS = 4 }; /* Chains that run side by side, to hide the latency of each. */
@@ -133,7 +135,7 @@ DEFINE_EXTREME(float_max, double)
 #define KEY_float(type, x, least, infinity)                                                        \
     ((type)((x) & ~SIGN(type)) > (infinity) ? (type)-1                                             \
      : (type)((x) & ~SIGN(type)) < (least)  ? SIGN(type)                                           \
-     : (x) >= SIGN(type)                    ? (type)~(x)                                           \
+     : (x) >= SIGN(type)                    ? (type) ~(x)                                          \
                                             : (type)((x) | SIGN(type)))
 
 #define DEFINE_KEYS(name, type, kind, least, infinity)                                             \

@@ -47,7 +47,8 @@ static void scan(const cpu_routine_kernels *kernels, const kernel_routine *r, co
     int64_t size = ir_dtype_size(r->dtype), step = r->inner * size, bands = scan_bands(r);
     int64_t start = r->reverse ? (r->length - 1) * step : 0, band = SCAN_BAND_BYTES / size;
     range part = share_of(r->outer * bands, r->tasks, task);
-    cpu_scan s = {.length = r->length, .step = r->reverse ? -step : step, .exclusive = r->exclusive};
+    cpu_scan s = {
+        .length = r->length, .step = r->reverse ? -step : step, .exclusive = r->exclusive};
 
     while (part.first < part.end) {
         int64_t outer = part.first / bands, column = part.first % bands * band;

@@ -1,0 +1,386 @@
+#include "base/pool.h"
+#include "check.h"
+#include "cpu/cpu.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static uint64_t seed = 1;
+
+static int64_t pick(int64_t count)
+{
+    seed = seed * 6364136223846793005U + 1442695040888963407U;
+    return (int64_t)(seed >> 33) % count;
+}
+
+/* Exactly that many bytes, so that the sanitizer sees any access beyond. All bits are set, which
+ * is a NaN in each float type. */
+static void *poisoned(mem_arena *arena, int64_t bytes)
+{
+    void *memory = NULL;
+
+    ERROR_ASSERT(posix_memalign(&memory, 64, (size_t)bytes) == 0);
+    mem_on_free(arena, free, memory);
+    return memset(memory, 0xff, (size_t)bytes);
+}
+
+static int64_t batch_count(const kernel_gemm *g)
+{
+    int64_t count = 1;
+
+    for (int d = 0; d < g->batch_rank; d++)
+        count *= g->batch[d];
+    return count;
+}
+
+static int64_t batch_offset(const kernel_gemm *g, const kernel_strides *s, int64_t batch)
+{
+    int64_t offset = 0;
+
+    for (int d = g->batch_rank - 1; d >= 0; batch /= g->batch[d--])
+        offset += batch % g->batch[d] * s->batch[d];
+    return offset;
+}
+
+typedef enum { DENSE, TRANSPOSED, PADDED, PADDED_TRANSPOSED, SPACED, REVERSED, REPEATED } form;
+enum { FORM_COUNT = REPEATED + 1 };
+
+/* The batch axes whose bits are set in `broadcast` get stride 0. */
+static kernel_strides lay_out(const kernel_gemm *g, int64_t rows, int64_t columns, form f,
+                              int64_t broadcast)
+{
+    kernel_strides s = {.row = columns, .column = 1};
+    int64_t gap = f == PADDED || f == PADDED_TRANSPOSED ? 1 + pick(40) : 0;
+
+    if (f == TRANSPOSED || f == PADDED_TRANSPOSED)
+        s = (kernel_strides){.row = 1, .column = rows + gap};
+    else if (f == SPACED)
+        s = (kernel_strides){.row = 3 * columns, .column = 2};
+    else
+        s.row += gap;
+    int64_t span = s.row == 1 ? columns * s.column * (s.column > 1 ? 1 : rows) : rows * s.row;
+    for (int d = g->batch_rank - 1; d >= 0; d--) {
+        s.batch[d] = broadcast >> d & 1 ? 0 : span;
+        span *= broadcast >> d & 1 ? 1 : g->batch[d];
+    }
+    if (f == REVERSED || f == REPEATED)
+        *(pick(2) ? &s.row : &s.column) *= f == REVERSED ? -1 : 0;
+    return s;
+}
+
+typedef struct {
+    void *data;
+    double *values; /* Dense, as [batch][row][column]. */
+} operand;
+
+/* Whatever lies between the elements is NaN. One element in `special` is not finite, or zero. */
+static operand make_operand(mem_arena *arena, const kernel_gemm *g, const kernel_strides *s,
+                            int64_t rows, int64_t columns, int64_t special)
+{
+    static const double specials[] = {INFINITY, -INFINITY, NAN, 0, 0, 0};
+    int64_t batches = batch_count(g), size = ir_dtype_size(g->dtype);
+    int64_t down = (rows - 1) * s->row, across = (columns - 1) * s->column;
+    int64_t before = (down < 0 ? -down : 0) + (across < 0 ? -across : 0);
+    int64_t span = llabs(down) + llabs(across) + batch_offset(g, s, batches - 1) + 1;
+    operand x = {(char *)poisoned(arena, span * size) + before * size,
+                 MEM_NEW(arena, double, batches *rows *columns)};
+
+    for (int reading = 0; reading < 2; reading++) {
+        double *value = x.values;
+        for (int64_t row = 0; row < batches * rows; row++) {
+            int64_t at = batch_offset(g, s, row / rows) + row % rows * s->row;
+            for (int64_t j = 0; j < columns; j++, at += s->column) {
+                char *element = (char *)x.data + at * size;
+                if (reading)
+                    *value++ = ir_load_float(g->dtype, element, 0);
+                else
+                    ir_store_float(g->dtype, element, 0,
+                                   special && !pick(special) ? specials[pick(6)]
+                                                             : (double)(pick(2001) - 1000) / 999);
+            }
+        }
+    }
+    return x;
+}
+
+typedef struct {
+    const kernel_target *target;
+    kernel_gemm_plan plan;
+    kernel_gemm_data data;
+    char *result, *scratch[2];
+    unsigned char *visits;
+} run;
+
+/* An epilogue that copies its tile to the result. */
+static void copy_tile(const int64_t *args, const int64_t *tile, const void *self)
+{
+    const run *r = self;
+    const kernel_gemm *g = &r->plan.gemm;
+    int64_t size = ir_dtype_size(ir_accumulator(g->dtype)), batch = 0;
+
+    for (int d = 0; d < g->batch_rank; d++, tile += 2) {
+        CHECK(tile[0] < g->batch[d] && tile[1] == tile[0] + 1, "batch axis %d", d);
+        batch = batch * g->batch[d] + tile[0];
+    }
+    CHECK(args == &r->plan.tasks, "wrong arguments");
+    CHECK(tile[0] < tile[1] && tile[1] <= g->m && tile[2] < tile[3] && tile[3] <= g->n, "bounds");
+    for (int64_t i = tile[0]; i < tile[1]; i++) {
+        int64_t at = (batch * g->m + i) * g->n;
+        memcpy(r->result + (at + tile[2]) * size,
+               (const char *)(intptr_t)tile[4] + (i - tile[0]) * tile[5],
+               (size_t)((tile[3] - tile[2]) * size));
+        for (int64_t j = tile[2]; j < tile[3]; j++)
+            r->visits[at + j]++;
+    }
+}
+
+static void run_task(void *context, int64_t task, int seat)
+{
+    run *r = context;
+
+    r->target->run_gemm(&r->plan, &r->data, task, r->scratch[seat]);
+}
+
+/* Packs b by the plan of a product with other rows and threads, which must make no difference. */
+static void *keep_b(mem_arena *arena, const run *r)
+{
+    kernel_gemm other = r->plan.gemm;
+    kernel_gemm_plan plan;
+    kernel_gemm_data data = {.b = r->data.b, .packed = poisoned(arena, r->plan.packed_bytes)};
+
+    other.m += other.n > 1 ? 7 : 0;
+    r->target->plan_gemm(&plan, &other, 5);
+    CHECK(plan.pack_tasks > 0 && plan.packed_bytes == r->plan.packed_bytes, "another packed form");
+    for (int64_t task = 0; task < plan.pack_tasks; task++)
+        r->target->pack_gemm(&plan, &data, task);
+    return data.packed;
+}
+
+static char *multiply(mem_arena *arena, const kernel_target *target, const kernel_gemm *g,
+                      const operand *a, const operand *b, int threads)
+{
+    int64_t count = batch_count(g) * g->m * g->n, missed = 0;
+    run r = {.target = target,
+             .result = poisoned(arena, count * ir_dtype_size(ir_accumulator(g->dtype))),
+             .visits = MEM_NEW(arena, unsigned char, count)};
+
+    target->plan_gemm(&r.plan, g, threads);
+    r.data = (kernel_gemm_data){a->data, b->data, .c = g->has_epilogue ? NULL : r.result,
+                                .epilogue = {copy_tile, &r}, .args = &r.plan.tasks};
+    if (r.plan.pack_tasks)
+        r.data.packed = keep_b(arena, &r);
+    for (int seat = 0; seat < 2; seat++)
+        r.scratch[seat] = poisoned(arena, r.plan.scratch_bytes);
+    pool_run(2, r.plan.tasks, run_task, &r);
+    for (int64_t i = 0; i < count; i++)
+        missed += r.visits[i] != g->has_epilogue;
+    CHECK(missed == 0, "%ld elements did not get one epilogue", (long)missed);
+    return r.result;
+}
+
+typedef struct {
+    double sum, scale; /* The scale sums the squares of the products. */
+} expected;
+
+static expected *plain_product(mem_arena *arena, const kernel_gemm *g, const double *a,
+                               const double *b)
+{
+    int64_t rows = batch_count(g) * g->m;
+    expected *c = MEM_NEW(arena, expected, rows * g->n);
+
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < g->n; j++) {
+            const double *column = b + i / g->m * g->k * g->n + j;
+            expected e = {0, 0};
+            for (int64_t k = 0, depth = g->k, n = g->n; k < depth; k++) {
+                double product = a[i * depth + k] * column[k * n];
+                e = (expected){e.sum + product, e.scale + product * product};
+            }
+            c[i * g->n + j] = e;
+        }
+    }
+    return c;
+}
+
+static int64_t count_wrong(const kernel_gemm *g, const expected *want, const void *result)
+{
+    int64_t wrong = 0, count = batch_count(g) * g->m * g->n;
+    double tolerance = g->dtype == IR_F64 ? 1e-13 : 1e-5;
+
+    for (int64_t i = 0; i < count; i++) {
+        double got = ir_load_float(ir_accumulator(g->dtype), result, i), sum = want[i].sum;
+        if (isfinite(sum))
+            wrong += !(fabs(got - sum) <= tolerance * sqrt(want[i].scale));
+        else
+            wrong += isnan(sum) ? !isnan(got) : got != sum;
+    }
+    return wrong;
+}
+
+/* NaNs are alike, whatever their sign and payload. */
+static bool same_bits(const kernel_gemm *g, const char *x, const char *y)
+{
+    ir_dtype dtype = ir_accumulator(g->dtype);
+    int64_t size = ir_dtype_size(dtype), count = batch_count(g) * g->m * g->n;
+
+    if (memcmp(x, y, (size_t)(count * size)) == 0)
+        return true;
+    for (int64_t i = 0; i < count; i++)
+        if (memcmp(x + i * size, y + i * size, (size_t)size) != 0 &&
+            !(isnan(ir_load_float(dtype, x, i)) && isnan(ir_load_float(dtype, y, i))))
+            return false;
+    return true;
+}
+
+static void check_product(kernel_gemm g, int64_t special)
+{
+    static const int threads[] = {1, 2, 3, 64};
+    mem_arena arena = {0};
+    operand a = make_operand(&arena, &g, &g.a, g.m, g.k, special);
+    operand b = make_operand(&arena, &g, &g.b, g.k, g.n, special);
+    const expected *want = plain_product(&arena, &g, a.values, b.values);
+    const char *name =
+        mem_format(&arena, "%s %ld x %ldx%ldx%ld, a %ld %ld, b %ld %ld", ir_dtype_name(g.dtype),
+                   (long)batch_count(&g), (long)g.m, (long)g.k, (long)g.n, (long)g.a.row,
+                   (long)g.a.column, (long)g.b.row, (long)g.b.column);
+
+    for (int isa = 0; isa <= (int)cpu_best_isa(); isa++) {
+        const kernel_target *target = cpu_target((cpu_isa)isa);
+        const char *first = NULL;
+        for (int way = 0, turn = (int)pick(4); way < 4; way++) {
+            g.b_is_kept = way & 1;
+            g.has_epilogue = way & 2;
+            const char *got = multiply(&arena, target, &g, &a, &b, threads[(way + turn) % 4]);
+            if (first)
+                CHECK(same_bits(&g, first, got), "%s, %s, way %d", target->name, name, way);
+            else
+                CHECK(count_wrong(&g, want, first = got) == 0, "%s, %s", target->name, name);
+        }
+    }
+    mem_arena_free(&arena);
+}
+
+static void check_matrices(ir_dtype dtype, int64_t m, int64_t k, int64_t n, form a, form b)
+{
+    kernel_gemm g = {.dtype = dtype, .m = m, .k = k, .n = n};
+
+    g.a = lay_out(&g, m, k, a, 0);
+    g.b = lay_out(&g, k, n, b, 0);
+    check_product(g, 0);
+}
+
+static void every_tile(mem_arena *arena)
+{
+    for (int64_t m = 1; m <= 9; m++) {
+        for (int64_t n = 1; n <= 84; n += m == 7 ? 1 : 3) {
+            check_matrices(IR_F32, m, 3, n, DENSE, DENSE);
+            check_matrices(IR_F64, m, 3, (n + 1) / 2, DENSE, DENSE);
+        }
+    }
+}
+
+static int64_t pick_size(void)
+{
+    static const int64_t limits[] = {1, 8, 40, 150, 600};
+    int64_t size = 1 + pick(limits[pick(5)]);
+
+    return size > 16 && !pick(3) ? size / 16 * 16 : size;
+}
+
+static form pick_form(void)
+{
+    return (form)(pick(2) ? pick(2) : pick(FORM_COUNT));
+}
+
+static void random_products(mem_arena *arena)
+{
+    static const ir_dtype dtypes[] = {IR_F32, IR_F32, IR_F32, IR_F64, IR_F64, IR_F16, IR_BF16};
+
+    for (int done = 0; done < 500;) {
+        kernel_gemm g = {.dtype = dtypes[pick(7)]};
+        g.m = pick_size();
+        g.n = pick_size();
+        g.k = pick_size();
+        g.batch_rank = pick(2) ? 0 : (int)pick(4);
+        for (int d = 0; d < g.batch_rank; d++)
+            g.batch[d] = 1 + pick(4);
+        if (batch_count(&g) * (g.m + 8) * (g.n + 8) * (g.k + 8) > 600000)
+            continue;
+        int64_t broadcast = pick(3) ? 0 : pick(8);
+        g.a = lay_out(&g, g.m, g.k, pick_form(), broadcast);
+        broadcast = pick(2) ? 7 : pick(8);
+        g.b = lay_out(&g, g.k, g.n, pick_form(), broadcast);
+        check_product(g, pick(4) ? 0 : 2 * g.k);
+        done++;
+    }
+}
+
+/* Large enough for several blocks, slices and tasks. */
+static void large_products(mem_arena *arena)
+{
+    check_matrices(IR_F32, 101, 270, 330, DENSE, DENSE);
+    check_matrices(IR_F32, 130, 300, 90, TRANSPOSED, TRANSPOSED);
+    check_matrices(IR_F64, 61, 260, 150, PADDED_TRANSPOSED, PADDED);
+    check_matrices(IR_BF16, 110, 260, 70, TRANSPOSED, DENSE);
+    check_matrices(IR_F32, 2100, 20, 40, DENSE, DENSE);
+    check_matrices(IR_F32, 3, 40, 2500, DENSE, DENSE);
+    check_matrices(IR_F32, 5000, 40, 1, DENSE, DENSE);
+    check_matrices(IR_F32, 700, 300, 1, TRANSPOSED, DENSE);
+    check_matrices(IR_F32, 1, 2100, 90, DENSE, TRANSPOSED);
+}
+
+/* [sentence, token, head, feature] viewed as a batch of heads. */
+static void strided_heads(mem_arena *arena)
+{
+    enum { HEADS = 6, TOKENS = 37, FEATURES = 32, ROW = HEADS * FEATURES, SPAN = TOKENS * ROW };
+
+    check_product((kernel_gemm){.dtype = IR_F32,
+                                .batch_rank = 2,
+                                .batch = {3, HEADS},
+                                .m = TOKENS,
+                                .n = TOKENS,
+                                .k = FEATURES,
+                                .a = {{SPAN, FEATURES}, ROW, 1},
+                                .b = {{SPAN, FEATURES}, 1, ROW}},
+                  0);
+}
+
+/* A single running sum of these would be off by about one percent. */
+static void long_sums_stay_accurate(mem_arena *arena)
+{
+    float tenth = 0.1F, one = 1;
+    operand a = {&tenth}, b = {&one};
+    kernel_gemm g = {.dtype = IR_F32, .m = 1, .n = 1, .k = 1000000};
+
+    for (int isa = 0; isa <= (int)cpu_best_isa(); isa++) {
+        double sum = ir_load_float(IR_F32, multiply(arena, cpu_target(isa), &g, &a, &b, 1), 0);
+        CHECK(fabs(sum / 100000 - 1) < 1e-4, "%.9g", sum);
+    }
+}
+
+static void tasks_follow_the_work(mem_arena *arena)
+{
+    for (int isa = 0; isa <= (int)cpu_best_isa(); isa++) {
+        kernel_gemm_plan plan;
+        kernel_gemm small = {IR_F32, .m = 8, .n = 32, .k = 32, .a = {.row = 32, 1}, {.row = 32, 1}};
+        kernel_gemm large = small;
+        large.m = large.n = large.k = large.a.row = large.b.row = 1024;
+        cpu_target(isa)->plan_gemm(&plan, &small, 64);
+        CHECK(plan.tasks == 1, "%ld tasks", (long)plan.tasks);
+        cpu_target(isa)->plan_gemm(&plan, &large, 64);
+        CHECK(plan.tasks >= 64, "%ld tasks", (long)plan.tasks);
+    }
+    CHECK(!cpu_target(CPU_ISA_COUNT), "a target that does not exist");
+}
+
+int main(void)
+{
+    RUN(every_tile);
+    RUN(random_products);
+    RUN(large_products);
+    RUN(strided_heads);
+    RUN(long_sums_stay_accurate);
+    RUN(tasks_follow_the_work);
+    return DONE;
+}
