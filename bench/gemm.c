@@ -75,7 +75,7 @@ static double seconds(void)
 
 /* The peak: independent chains of multiply-adds on registers. */
 
-enum { CHAINS = 12, PEAK_STEPS = 20000, PEAK_TASKS = 4 };
+enum { CHAINS = 12, PEAK_STEPS = 2000, MIN_PEAK_TASKS = 16 };
 
 typedef float portable_vector __attribute__((vector_size(16)));
 
@@ -206,8 +206,11 @@ static speeds measure(cpu_isa isa, const shape *s, int threads, double duration)
         p.target->pack_gemm(&p.plan, &p.data, i % p.plan.pack_tasks);
     }
 
-    int64_t tasks = (int64_t)threads * PEAK_TASKS, repeats = 1 + 200000 / operations, turn = 0;
+    int64_t repeats = 1 + 200000 / operations, turn = 0;
     double peak_operations = 8.0 * CHAINS * PEAK_STEPS * p.target->lanes / (double)size;
+    /* As much work as the product, so that both meet the same clock speeds and interruptions. */
+    int64_t tasks =
+        (int64_t)((double)operations / peak_operations) + (int64_t)threads * MIN_PEAK_TASKS;
     pool_hold(threads);
     for (double end = seconds() + duration; seconds() < end || turn < 8;) {
         double start = seconds();

@@ -138,7 +138,7 @@ static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_bl
     int64_t runs = along_step ? next->count : next->depth;
     int64_t bytes = (along_step ? next->depth : next->count) * size;
 
-    p->lines = 0;
+    p->turns = 0;
     if (!along_step && next->stride != size)
         return;
     p->stride = along_step ? next->stride : next->step;
@@ -149,9 +149,10 @@ static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_bl
     p->next = (uintptr_t)next->at & -(uintptr_t)CPU_LINE;
     p->run_end = (uintptr_t)next->at + (uintptr_t)bytes;
     p->run_bytes = (int64_t)(p->run_end - p->next);
-    p->lines = runs * cpu_parts(p->run_bytes, CPU_LINE);
-    p->pace = cpu_parts(p->lines, cpu_parts(rows, l->height) * cpu_parts(now->count, l->width) *
-                                      cpu_parts(now->depth, l->kernels->stretch));
+    int64_t lines = runs * cpu_parts(p->run_bytes, CPU_LINE);
+    p->pace = cpu_parts(lines, cpu_parts(rows, l->height) * cpu_parts(now->count, l->width) *
+                                   cpu_parts(now->depth, l->kernels->stretch));
+    p->turns = cpu_parts(lines, p->pace);
 }
 
 /* Packs what the microkernels cannot read where it is, and returns the first such column. */
@@ -282,7 +283,7 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
 
     t->depth = b.depth;
     t->add = k > 0;
-    t->ahead[0].lines = t->ahead[1].lines = 0;
+    t->ahead[0].turns = t->ahead[1].turns = 0;
     if (next) {
         cpu_block coming = slice_of_b(j, next, next_k);
         /* A single pass over one dense run is a job for the hardware's prefetcher. */
@@ -322,7 +323,7 @@ void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, in
     j.scratch = scratch;
     j.packed = (cpu_block){0};
     j.tile.c_row = plan->gemm.has_epilogue ? j.l.c_row : j.l.n * j.l.size;
-    j.tile.ahead[0].pace = j.tile.ahead[1].pace = 0;
+    j.tile.c_is_far = !plan->gemm.has_epilogue || depth > j.l.slice;
     cut(j.l.blocks, 1, plan->tasks, task, &first, &count);
     seek(&j, &next, first);
     for (int64_t index = first; index < first + count; index++) {

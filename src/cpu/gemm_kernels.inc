@@ -21,10 +21,26 @@ INLINE void TYPED(store)(void *to, VECTOR v)
 
 INLINE void TYPED(finish_vector)(char *c, VECTOR sum, bool add, int lanes)
 {
-    if (lanes == LANES)
+    if (lanes >= LANES)
         TYPED(store)(c, add ? TYPED(load)(c) + sum : sum);
     else
         TYPED(store_first)(c, add ? TYPED(load_first)(c, lanes) + sum : sum, lanes);
+}
+
+INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][MAX_VECTORS], const int vectors,
+                               const int rows, bool add, int last_lanes)
+{
+    char *c = t->c;
+    const int64_t c_row = t->c_row;
+
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++, c += c_row) {
+        OPAQUE(c);
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++)
+            TYPED(finish_vector)
+            (c + j * VECTOR_BYTES, sums[i][j], add, j == vectors - 1 ? last_lanes : LANES);
+    }
 }
 
 INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
@@ -33,20 +49,22 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
     const char *a = t->a, *b = t->b;
     const int64_t a_row = t->a_row, a_step = t->a_step, b_step = t->b_step;
 
+    if (t->c_is_far)
+        prefetch_result(t, vectors, rows);
     UNROLLED
     for (int64_t i = 0; i < rows; i++) {
         UNROLLED
-        for (int64_t j = 0; j < vectors; j++) {
+        for (int64_t j = 0; j < vectors; j++)
             sums[i][j] = (VECTOR){0};
-            if (j * VECTOR_BYTES % CPU_LINE == 0)
-                __builtin_prefetch(t->c + i * t->c_row + j * VECTOR_BYTES, 1, 3);
-        }
     }
     int64_t left = t->depth;
     do {
-        prefetch_some(&t->ahead[0]);
-        prefetch_some(&t->ahead[1]);
-        int64_t steps = cpu_min(left, STRETCH);
+        int64_t steps = left;
+        if (t->ahead[0].turns | t->ahead[1].turns) {
+            prefetch_some(&t->ahead[0]);
+            prefetch_some(&t->ahead[1]);
+            steps = cpu_min(left, STRETCH);
+        }
         left -= steps;
         do {
             VECTOR y[MAX_VECTORS];
@@ -62,21 +80,15 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
             }
             a += a_step;
             b += b_step;
+            OPAQUE(a);
+            OPAQUE(b);
         } while (--steps);
     } while (left);
 
-    char *c = t->c;
-    const int64_t c_row = t->c_row;
-    const int last_lanes = t->last_lanes;
-    const bool add = t->add;
-    UNROLLED
-    for (int64_t i = 0; i < rows; i++) {
-        UNROLLED
-        for (int64_t j = 0; j < vectors; j++)
-            TYPED(finish_vector)
-            (c + i * c_row + j * VECTOR_BYTES, sums[i][j], add,
-             j == vectors - 1 ? last_lanes : LANES);
-    }
+    if (t->last_lanes < LANES)
+        TYPED(finish_tile)(t, sums, vectors, rows, t->add, t->last_lanes);
+    else
+        TYPED(finish_tile)(t, sums, vectors, rows, t->add, LANES);
 }
 
 #define DEFINE_TILE(vectors, rows)                                                                 \
@@ -183,7 +195,7 @@ static void TYPED(pack_transposed)(ELEMENT *to, int64_t width, const char *from,
             TYPED(pack_square)(to + k * width, width, from + k * b.step, &b, false, LANES, LANES);
     for (; k < b.depth; k += LANES)
         TYPED(pack_square)
-        (to + k * width, width, from + k * b.step, &b, half, cpu_min(b.depth - k, LANES), lanes);
+    (to + k * width, width, from + k * b.step, &b, half, cpu_min(b.depth - k, LANES), lanes);
 }
 
 /* A few steps at a time across all panels, so that both sides move in long runs. */
@@ -204,7 +216,7 @@ INLINE void TYPED(pack_dense)(ELEMENT *to, cpu_block b, int64_t width, bool half
                     TYPED(store)(out + j, TYPED(fetch)(in + j * size, half, b.dtype, LANES));
                 if (whole < count)
                     TYPED(store)
-                    (out + whole, TYPED(fetch)(in + whole * size, half, b.dtype, count - whole));
+                (out + whole, TYPED(fetch)(in + whole * size, half, b.dtype, count - whole));
             }
         }
     }
@@ -233,7 +245,7 @@ static void TYPED(pack)(void *to, const cpu_block *b, int64_t width)
             }
             for (int64_t k = 0; k < b->depth; k++)
                 TYPED(store)
-                (out + k * padded, TYPED(gather)(in + k * b->step, b->stride, b->dtype, lanes));
+            (out + k * padded, TYPED(gather)(in + k * b->step, b->stride, b->dtype, lanes));
         }
     }
 }
@@ -258,10 +270,9 @@ static void TYPED(pack_rows)(void *to, const cpu_block *from, int rows)
             for (int64_t s = 0; s < steps; s++)
                 for (int64_t j = 0; j < cpu_min(count, rows); j += LANES)
                     TYPED(store_first)
-                    (out + s * SLOT + j * ELEMENT_BYTES,
-                     TYPED(load_first)(in + s * b.step + j * ELEMENT_BYTES,
-                                       (int)cpu_min(count - j, LANES)),
-                     LANES < CPU_TILE_ROWS ? LANES : CPU_TILE_ROWS);
+            (out + s * SLOT + j * ELEMENT_BYTES,
+             TYPED(load_first)(in + s * b.step + j * ELEMENT_BYTES, (int)cpu_min(count - j, LANES)),
+             LANES < CPU_TILE_ROWS ? LANES : CPU_TILE_ROWS);
         }
     }
 }

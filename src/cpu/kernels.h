@@ -15,7 +15,7 @@ enum {
 typedef struct {
     uintptr_t next, run_end;
     int64_t run_bytes, stride;
-    int64_t lines, pace; /* Those left, and how many to fetch at a time. */
+    int64_t turns, pace; /* Those left, and the lines to fetch in each. */
 } cpu_prefetch;
 
 /* c = a b, or c += a b. Each element's products are summed from zero, in order of depth. */
@@ -23,9 +23,9 @@ typedef struct {
     const char *a, *b; /* Each step of b is whole vectors, whatever last_lanes is. */
     char *c;
     int64_t a_row, a_step, b_step, c_row, depth;
-    int last_lanes; /* Of the last vector of each row of c. */
-    bool add;
-    cpu_prefetch ahead[2]; /* Both move on once in each `stretch` steps of depth. */
+    int last_lanes;        /* Of the last vector of each row of c. */
+    bool add, c_is_far;    /* From L1. */
+    cpu_prefetch ahead[2]; /* Both take a turn in each `stretch` steps of depth. */
 } cpu_tile;
 
 /* `depth` steps of `count` elements, which have the kernels' type or widen to it. */

@@ -24,24 +24,38 @@
 #define ROWS_6(f, v) ROWS_5(f, v) f(v, 6)
 #define ROWS_8(f, v) ROWS_6(f, v) f(v, 7) f(v, 8)
 
+/* Hides a pointer's value. Compilers otherwise work out all of a tile's addresses beforehand, and
+ * keep them in the vector registers that the sums need. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 INLINE void prefetch_some(cpu_prefetch *p)
 {
-    int64_t lines = cpu_min(p->pace, p->lines);
-
-    if (lines <= 0)
+    if (!p->turns)
         return;
-    uintptr_t next = p->next, run_end = p->run_end;
-    p->lines -= lines;
+    uintptr_t next = p->next;
+    int64_t lines = p->pace;
+    p->turns--;
     do {
         __builtin_prefetch((const void *)next, 0, 2);
         next += CPU_LINE;
-        if (next >= run_end) {
-            run_end += (uintptr_t)p->stride;
-            next = run_end - (uintptr_t)p->run_bytes;
+        if (next >= p->run_end) {
+            p->run_end += (uintptr_t)p->stride;
+            next = p->run_end - (uintptr_t)p->run_bytes;
         }
     } while (--lines);
     p->next = next;
-    p->run_end = run_end;
+}
+
+INLINE void prefetch_result(const cpu_tile *t, const int vectors, const int rows)
+{
+    const char *c = t->c;
+
+    for (int i = 0; i < rows; i++, c += t->c_row) {
+        OPAQUE(c);
+        UNROLLED
+        for (int at = 0; at < vectors * VECTOR_BYTES; at += CPU_LINE)
+            __builtin_prefetch(c + at, 1, 3);
+    }
 }
 
 #define TYPED(name) name##_f32
