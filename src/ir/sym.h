@@ -34,9 +34,9 @@ struct sym {
     sym_table *table;
     int64_t hint, low, high; /* INT64_MIN and INT64_MAX stand for no bound. */
     uint64_t variables;      /* Bit n % 64 is set if variable number n occurs. */
-    int number;              /* Of a symbol: its place in table->symbols. Of a variable: as given. */
-    const sym *a, *b;        /* Operands. For a variable, a is its limit. */
-    int term_count;          /* Of a polynomial; 0 for the constant 0. */
+    int number;       /* Of a symbol: its place in table->symbols. Of a variable: as given. */
+    const sym *a, *b; /* Operands. For a variable, a is its limit. */
+    int term_count;   /* Of a polynomial; 0 for the constant 0. */
     const sym_term *terms;
 };
 
@@ -74,7 +74,8 @@ const sym *sym_const(sym_table *t, int64_t value);
 const sym *sym_dimension(sym_table *t, int input, int axis, int64_t hint);
 const sym *sym_element(sym_table *t, int input, int index, int64_t hint);
 
-/* Ranges from 0 to limit - 1, and must not be asked about. */
+/* Ranges from 0 to limit - 1, and must not be asked about. Whatever divides an expression with a
+ * variable is taken to be positive. */
 const sym *sym_variable(int number, const sym *limit);
 
 /* Arithmetic raises SW_UNSUPPORTED if a coefficient or the degree overflows. */
@@ -92,8 +93,14 @@ const sym *sym_ceil_div(const sym *a, const sym *b); /* For b > 0. */
 /* a / b if algebra shows that it leaves no remainder, or else NULL. */
 const sym *sym_exact_div(const sym *a, const sym *b);
 
-static inline bool sym_is_const(const sym *s) { return s->low == s->high && !s->variables; }
-static inline bool sym_is(const sym *s, int64_t value) { return sym_is_const(s) && s->low == value; }
+static inline bool sym_is_const(const sym *s)
+{
+    return s->low == s->high && !s->variables;
+}
+static inline bool sym_is(const sym *s, int64_t value)
+{
+    return sym_is_const(s) && s->low == value;
+}
 
 /* Whether algebra alone shows a <= b. */
 bool sym_known_le(const sym *a, const sym *b);
@@ -108,8 +115,8 @@ int64_t sym_ask_value(const sym *s); /* For axes and the like: each value is a n
 /* s with each symbol replaced by its `same`. */
 const sym *sym_resolve(const sym *s);
 
-/* symbols has a value for each of table->symbols. These two do not raise, are safe on any thread
- * once the table is complete, and saturate on overflow. */
+/* symbols has a value for each of table->symbols, or is NULL for the hints. These two do not raise,
+ * are safe on any thread once the table is complete, and saturate on overflow. */
 int64_t sym_eval(const sym *s, const int64_t *symbols);
 bool sym_guards_hold(const sym_table *t, const int64_t *symbols);
 

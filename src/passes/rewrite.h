@@ -5,8 +5,10 @@
 #include "ops/build.h"
 
 /* Returns what stands for `old` in g, of the same dtype; or NULL to keep it. draft is old with its
- * inputs and control edges already in g, ready for ir_emit. Inputs are not offered. */
-typedef const ir_node *pass_rule(ir_graph *g, const ir_node *draft, const ir_node *old, void *state);
+ * inputs and control edges already in g, ready for ir_emit. Inputs are not offered.
+ * A check that is replaced by anything but a check is dropped. */
+typedef const ir_node *pass_rule(ir_graph *g, const ir_node *draft, const ir_node *old,
+                                 void *state);
 
 /* Visits the nodes that outputs and effects need, in order. rule may be NULL. The new graph is in
  * the old one's context, and shares equal nodes if that one does. */

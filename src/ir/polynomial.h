@@ -1,0 +1,22 @@
+/* The canonical form of sizes, for the files that implement sym.h. An atom's `terms` are those of
+ * the polynomial that is just that atom. */
+#ifndef IR_POLYNOMIAL_H
+#define IR_POLYNOMIAL_H
+
+#include "ir/sym.h"
+
+/* Interns an atom. The draft has its kind, number, operands, hint and range. */
+const sym *sym_atom(sym_table *t, const sym *draft);
+
+/* The sum of the terms, which it reorders. */
+const sym *sym_polynomial(sym_table *t, sym_term *terms, int count);
+
+/* a = b * quotient + remainder, by long division. b is not the constant 0. */
+void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sym **remainder);
+
+/* The greatest term that divides both. */
+sym_term sym_common_factor(const sym_term *a, const sym_term *b);
+
+int64_t sym_floor_div(int64_t a, int64_t b);
+
+#endif
