@@ -179,11 +179,16 @@ const sym *sym_div(const sym *a, const sym *b)
     if (!divides_by_positive(a, b))
         return quotient_atom(a, b);
 
-    const sym *quotient, *remainder;
-    sym_divide_terms(a, b, &quotient, &remainder);
-    if (b->low <= 0 && !remainder->variables && !sym_is(remainder, 0))
-        return sym_add(quotient, quotient_atom(remainder, b));
-    return sym_add(quotient, divide_remainder(remainder, b));
+    /* Proofs are slow, and the layers of a model ask for the same quotients. */
+    const sym *key[] = {a, b}, *quotient = map_get(&a->table->interned, key, sizeof key), *rest;
+    if (quotient)
+        return quotient;
+    sym_divide_terms(a, b, &quotient, &rest);
+    if (!sym_is(rest, 0))
+        quotient = sym_add(quotient, divides_by_positive(rest, b) ? divide_remainder(rest, b)
+                                                                  : quotient_atom(rest, b));
+    *map_slot(&a->table->interned, key, sizeof key) = (void *)quotient;
+    return quotient;
 }
 
 const sym *sym_mod(const sym *a, const sym *b)

@@ -47,7 +47,7 @@ typedef enum {
 typedef struct {
     kernel_nest_kind kind;
     const char *name; /* For traces. */
-    int bundle;       /* Never falls from one nest to the next. Nests of a bundle are independent. */
+    int bundle; /* Never falls from one nest to the next. Nests of a bundle are independent. */
     int rank;
     const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */
     int buffer_count;
@@ -61,8 +61,8 @@ typedef struct {
     int arg_count;
     const kernel_arg *args;
     const sym *local_bytes;
-    const sym *work;    /* Of one point of the box, in rough eighths of a cycle. */
-    int vector_axis;    /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */
+    const sym *work; /* Of one point of the box, in rough eighths of a cycle. */
+    int vector_axis; /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */
     int transposed_axis; /* If not -1, tiles should be about square in this and the vector axis. */
 
     struct {
@@ -96,7 +96,7 @@ typedef struct {
 typedef struct {
     int buffer_count, nest_count, output_count, check_count;
     const kernel_buffer *buffers;
-    const kernel_nest *nests;
+    kernel_nest *nests;
     const kernel_value *outputs; /* Output i is in a KERNEL_OUTPUT buffer of its own. */
     const kernel_check *checks;
 } kernel_program;

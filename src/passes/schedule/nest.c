@@ -1,0 +1,367 @@
+/* Chooses a group's loops and generates them. */
+#include "passes/schedule/nest.h"
+
+#include "kernel/elementwise.h"
+#include "passes/position.h"
+
+#include <math.h>
+
+/* Constant inner loops of up to this many steps stay out of the box, for straight code. */
+enum { MOST_FIXED_STEPS = 2048 };
+
+typedef struct {
+    nest_values values;
+    const ir_graph *body;
+    const ir_node *reduce, *contract; /* One of the body's, or NULL. */
+    int64_t block;
+    const sym *steps;
+    int *phases; /* By id: how many sums in a row the node waits for. */
+    int phase_count;
+    int cycles, streams; /* Rough costs of one step. */
+
+    nest_loop loops[KERNEL_MAX_LOOPS];
+    int loop_count;
+    int tile_loops; /* All but the length loops, which come last. */
+    int box_rank;   /* The first loops take their bounds from the tile. */
+} generator;
+
+static void study_body(generator *s)
+{
+    const ir_nodes *nodes = &s->body->nodes;
+
+    s->phases = MEM_NEW(s->body->context->scratch, int, nodes->count);
+    s->streams = s->body->outputs.count;
+    for (int id = 0; id < nodes->count; id++) {
+        const ir_node *n = nodes->at[id];
+        for (int i = 0; i < n->input_count; i++)
+            if (s->phases[n->in[i]->id] > s->phases[id])
+                s->phases[id] = s->phases[n->in[i]->id];
+        s->phases[id] += ops_is(n, OP_REDUCE);
+        s->phase_count = s->phases[id] >= s->phase_count ? s->phases[id] + 1 : s->phase_count;
+        s->reduce = ops_is(n, OP_REDUCE) ? n : s->reduce;
+        s->contract = ops_is(n, OP_CONTRACT) ? n : s->contract;
+        s->cycles += ops_has(n, OP_COSTLY) || ops_is(n, OP_REDUCE) ? 10 : ops_has(n, OP_MAP);
+        s->streams += ops_is(n, OP_INPUT) && !sym_is(ir_count(s->body, n), 1);
+    }
+}
+
+static void add_loop(generator *s, nest_role role, const sym *extent, bool may_split)
+{
+    if (!sym_is(extent, 1))
+        s->loops[s->loop_count++] = (nest_loop){role, extent, may_split};
+}
+
+static void start_loops(generator *s, const ir_shape *domain)
+{
+    if (s->contract) {
+        for (int i = 0; i < domain->rank; i++)
+            s->loops[s->loop_count++] = (nest_loop){NEST_OUTER, domain->dim[i], false};
+    } else if (!s->reduce) {
+        add_loop(s, NEST_OUTER, s->steps, true);
+    } else {
+        s->block = ir_int(s->reduce, "block", 0);
+        add_loop(s, NEST_OUTER, domain->dim[0], true);
+        add_loop(s, NEST_BLOCK, s->reduce->shape.dim[1], false);
+        add_loop(s, NEST_INNER, domain->dim[2], true);
+        add_loop(s, NEST_LENGTH, s->block ? ir_size(s->body, s->block) : domain->dim[1], !s->block);
+    }
+}
+
+static void split_loop(generator *s, int loop, const sym *inner)
+{
+    for (int i = s->loop_count++; i > loop; i--)
+        s->loops[i] = s->loops[i - 1];
+    s->loops[loop].extent = sym_exact_div(s->loops[loop].extent, inner);
+    s->loops[loop + 1].extent = inner;
+}
+
+/* The innermost loop in memory order; but if the innermost are so short that strided access costs
+ * less than their empty lanes, the one around them. */
+static int choose_vector_loop(const generator *s)
+{
+    bool is_column = s->tile_loops && s->loops[s->tile_loops - 1].role == NEST_INNER;
+    int innermost = (is_column ? s->tile_loops : s->loop_count) - 1;
+    double steps = 1;
+
+    if (s->contract || is_column || s->block)
+        return innermost;
+    for (int loop = innermost; loop >= 0; loop--) {
+        const sym *extent = s->loops[loop].extent;
+        if (loop < s->tile_loops && 2 * sym_typical(extent) >= s->values.group->target->lanes)
+            return loop;
+        steps *= (double)extent->high;
+        if (2.5 * steps * s->streams > s->cycles)
+            break;
+    }
+    return innermost;
+}
+
+static void choose_box(generator *s)
+{
+    double fixed_steps = 1;
+
+    s->tile_loops = 0;
+    while (s->tile_loops < s->loop_count && s->loops[s->tile_loops].role != NEST_LENGTH)
+        s->tile_loops++;
+    s->box_rank = s->tile_loops;
+    for (int loop = s->loop_count - 1; loop > 0 && !s->contract; loop--) {
+        fixed_steps *= (double)s->loops[loop].extent->high;
+        if (!sym_is_const(s->loops[loop].extent) || fixed_steps > MOST_FIXED_STEPS)
+            break;
+        s->box_rank = loop < s->box_rank ? loop : s->box_rank;
+    }
+}
+
+/* The loops of one role, as one index. */
+static const sym *role_index(const generator *s, nest_role role)
+{
+    const sym *index = ir_size(s->body, 0);
+
+    for (int i = 0; i < s->loop_count; i++)
+        if (s->loops[i].role == role)
+            index =
+                sym_add(sym_mul(index, s->loops[i].extent), nest_variable(&s->values.addresses, i));
+    return index;
+}
+
+/* The position in [outer, length, inner] of the current outer and inner indices. */
+static const sym *position_in(const generator *s, const ir_shape *shape, const sym *middle)
+{
+    const sym *row = sym_add(sym_mul(role_index(s, NEST_OUTER), shape->dim[1]), middle);
+
+    return sym_add(sym_mul(row, shape->dim[2]), role_index(s, NEST_INNER));
+}
+
+static vir_ref tile_word(const generator *s, int word)
+{
+    return vir_emit(s->values.addresses.b, VIR_TILE, VIR_INDEX, word, 0, NULL);
+}
+
+static void open_loops(generator *s, int first, int end)
+{
+    nest_addresses *a = &s->values.addresses;
+
+    for (int loop = first; loop < end; loop++) {
+        const sym *extent = s->loops[loop].extent;
+        if (s->block && s->loops[loop].role == NEST_LENGTH) {
+            const sym *done = sym_times(role_index(s, NEST_BLOCK), s->block);
+            extent = sym_min(extent, sym_sub(s->reduce->in[0]->shape.dim[1], done));
+        }
+
+        vir_ref from = loop < s->box_rank ? tile_word(s, 2 * loop) : vir_int(a->b, VIR_INDEX, 0);
+        vir_ref to = loop < s->box_rank ? tile_word(s, 2 * loop + 1) : nest_index(a, extent);
+        a->counters[loop] =
+            vir_open(a->b, loop == a->vector_loop ? VIR_VECTOR_LOOP : VIR_LOOP, from, to);
+    }
+}
+
+static void close_loops(generator *s, int count)
+{
+    while (count--)
+        vir_close(s->values.addresses.b);
+}
+
+static void store_output(generator *s, int output, const sym *position)
+{
+    const ir_node *n = s->body->outputs.at[output], *transpose = pass_transposed_store(n);
+    const nest_place *place = &s->values.group->outputs[output];
+    nest_addresses *a = &s->values.addresses;
+    vir_ref value = nest_value(&s->values, transpose ? transpose->in[0] : n, position);
+
+    if (transpose)
+        position = pass_position_after_transpose(s->body, transpose, position);
+    if (!sym_is(place->gap, 0))
+        position = sym_add(position, sym_mul(place->gap, sym_div(position, place->run)));
+    nest_store(a, nest_buffer(a, place->buffer), sym_add(position, place->offset), n->dtype, value);
+}
+
+static bool is_outer(const generator *s, const ir_node *n)
+{
+    return ops_is(n, OP_REDUCE) || ir_count(s->body, n) != s->steps;
+}
+
+static vir_ref start_sum(generator *s, const ir_node *reduce)
+{
+    vir_builder *b = s->values.addresses.b;
+    ops_id combine = ops_combiner(reduce);
+    bool is_unsigned = ir_is_unsigned(reduce->dtype);
+    vir_op op = combine == OP_MIN   ? is_unsigned ? VIR_UMIN : VIR_MIN
+                : combine == OP_MAX ? is_unsigned ? VIR_UMAX : VIR_MAX
+                : combine == OP_ADD ? VIR_ADD
+                                    : VIR_MUL;
+    void *element = MEM_NEW(s->body->context->scratch, int64_t, 1);
+
+    ops_identity(combine, reduce->dtype, element);
+
+    vir_ref identity = kernel_constant(b, reduce->dtype, element);
+    return vir_emit(b, VIR_ACCUMULATOR, vir_type_of(b, identity), op, 1, &identity);
+}
+
+static void start_phase(generator *s, int phase)
+{
+    s->values.phase = phase;
+    s->values.known = (map){.arena = s->body->context->scratch};
+}
+
+static void generate_phase(generator *s, int phase)
+{
+    nest_values *v = &s->values;
+    vir_builder *b = v->addresses.b;
+    ir_nodes sums = {0};
+
+    start_phase(s, phase);
+    for (int id = 0; id < s->body->nodes.count; id++) {
+        const ir_node *n = s->body->nodes.at[id];
+        if (ops_is(n, OP_REDUCE) && s->phases[id] == phase + 1) {
+            VEC_PUSH(s->body->context->scratch, &sums, n);
+            v->totals[id] = start_sum(s, n);
+        }
+    }
+
+    open_loops(s, s->tile_loops, s->loop_count);
+    for (int i = 0; i < s->body->outputs.count; i++)
+        if (s->phases[s->body->outputs.at[i]->id] == phase && !is_outer(s, s->body->outputs.at[i]))
+            store_output(s, i, v->step);
+    for (int i = 0; i < sums.count; i++) {
+        vir_ref term = nest_value(v, sums.at[i]->in[0], v->step);
+        vir_emit(b, VIR_ACCUMULATE, VIR_VOID, 0, 2, (vir_ref[]){v->totals[sums.at[i]->id], term});
+    }
+    close_loops(s, s->loop_count - s->tile_loops);
+
+    for (int i = 0; i < sums.count; i++) {
+        vir_ref *total = &v->totals[sums.at[i]->id];
+        *total = vir_unary(b, VIR_TOTAL, vir_type_of(b, *total), *total);
+    }
+}
+
+/* The contraction's element, from the tile that the microkernels have just finished. */
+static vir_ref load_product(generator *s)
+{
+    nest_addresses *a = &s->values.addresses;
+    int rank = s->loop_count;
+    vir_ref size = vir_int(a->b, VIR_INDEX, ir_dtype_size(s->contract->dtype));
+    vir_ref skipped = vir_binary(a->b, VIR_MUL, tile_word(s, 2 * (rank - 1)), size);
+    vir_ref address = vir_binary(a->b, VIR_SUB, tile_word(s, 2 * rank), skipped);
+    vir_ref row = vir_binary(a->b, VIR_SUB, a->counters[rank - 2], tile_word(s, 2 * (rank - 2)));
+
+    row = vir_binary(a->b, VIR_MUL, row, tile_word(s, 2 * rank + 1));
+    address = vir_binary(a->b, VIR_ADD, address, row);
+    return nest_load(a, address, nest_variable(a, rank - 1), s->contract->dtype);
+}
+
+static void start_attempt(generator *s)
+{
+    nest_values *v = &s->values;
+    mem_arena *arena = s->body->context->scratch;
+
+    choose_box(s);
+    v->addresses = (nest_addresses){
+        s->body,          vir_begin(arena),     s->loops, s->loop_count, choose_vector_loop(s),
+        .split_loop = -1, .transposed_loop = -1};
+    v->first_phase = MEM_NEW(arena, int, s->body->nodes.count);
+    v->wants_slots = false;
+    v->step = role_index(s, NEST_OUTER);
+    if (!s->reduce)
+        return;
+
+    const sym *along =
+        sym_add(sym_times(role_index(s, NEST_BLOCK), s->block), role_index(s, NEST_LENGTH));
+    v->step = position_in(s, &s->reduce->in[0]->shape, along);
+    v->place_in_row = v->addresses.vector_loop >= s->tile_loops && !s->block ? along : NULL;
+    v->row_length = s->reduce->in[0]->shape.dim[1];
+    v->local = tile_word(s, 2 * (s->box_rank ? s->box_rank : 1));
+}
+
+static void attempt(generator *s)
+{
+    start_attempt(s);
+    open_loops(s, 0, s->tile_loops);
+    if (s->contract)
+        s->values.totals[s->contract->id] = load_product(s);
+    for (int phase = 0; phase < s->phase_count; phase++)
+        generate_phase(s, phase);
+
+    start_phase(s, s->phase_count);
+    s->values.place_in_row = NULL;
+    for (int i = 0; s->reduce && i < s->body->outputs.count; i++)
+        if (is_outer(s, s->body->outputs.at[i]))
+            store_output(s, i, position_in(s, &s->reduce->shape, role_index(s, NEST_BLOCK)));
+    close_loops(s, s->tile_loops);
+}
+
+static const sym *work_of_point(const generator *s, const vir_program *program)
+{
+    const nest_addresses *a = &s->values.addresses;
+    double lanes = s->values.group->target->lanes, eighths = 0;
+
+    lanes = a->vector_loop < 0 ? 1 : fmin(lanes, (double)s->loops[a->vector_loop].extent->high);
+    for (const vir_inst *inst = program->at; inst && inst < program->at + program->count; inst++) {
+        bool is_access = inst->op >= VIR_LOAD && inst->op <= VIR_SCATTER && inst->varying;
+        if (is_access)
+            eighths += inst->op == VIR_LOAD || inst->op == VIR_STORE ? 2 : 16;
+        eighths += inst->op == VIR_CONST ? 0 : 4 / lanes;
+    }
+
+    const sym *work = ir_size(s->body, (int64_t)ceil(eighths));
+    for (int loop = s->box_rank; loop < s->loop_count; loop++)
+        work = sym_mul(work, s->loops[loop].extent);
+    return work;
+}
+
+static void describe(const generator *s, const vir_program *program, kernel_nest *nest)
+{
+    const nest_addresses *a = &s->values.addresses;
+
+    nest->rank = s->box_rank ? s->box_rank : 1;
+    for (int loop = 0; loop < nest->rank; loop++)
+        nest->extent[loop] = s->box_rank ? s->loops[loop].extent : ir_size(s->body, 1);
+    nest->has_body = true;
+    nest->arg_count = a->args.count;
+    nest->args =
+        mem_copy(s->body->context->lasting, a->args.at, (size_t)a->args.count * sizeof *a->args.at);
+    nest->local_bytes = s->values.local_bytes;
+    nest->work = work_of_point(s, program);
+    if (a->vector_loop < s->box_rank)
+        nest->vector_axis = a->vector_loop;
+    if (nest->vector_axis >= 0 && a->transposed_loop < s->box_rank)
+        nest->transposed_axis = a->transposed_loop;
+}
+
+vir_program nest_generate(const nest_group *group, kernel_nest *nest)
+{
+    const ir_attr *sizes = ir_need_attr(group->fused, "domain", IR_ATTR_SIZES);
+    mem_arena *arena = group->body->context->scratch;
+    generator s = {.values.group = group, .body = group->body};
+    ir_shape domain = {0};
+
+    for (int i = 0; i < sizes->count; i++)
+        ir_shape_push(&domain, sizes->sizes[i]);
+    s.steps = ir_product(s.body, &domain, 0, domain.rank);
+    if (s.steps->high <= 0) {
+        nest->rank = 1;
+        nest->extent[0] = ir_size(s.body, 0);
+        return (vir_program){0};
+    }
+    s.values.totals = MEM_NEW(arena, vir_ref, s.body->nodes.count);
+    study_body(&s);
+    start_loops(&s, &domain);
+
+    /* Generating shows which loops to split and which values to keep; then it starts again. */
+    for (bool is_fresh = true;;) {
+        const nest_addresses *a = &s.values.addresses;
+        if (is_fresh) {
+            s.values.slots = MEM_NEW(arena, const sym *, s.body->nodes.count);
+            s.values.local_bytes = ir_size(s.body, 0);
+        }
+        attempt(&s);
+        is_fresh = a->split_loop >= 0 && s.loop_count < KERNEL_MAX_LOOPS;
+        if (is_fresh)
+            split_loop(&s, a->split_loop, a->split_inner);
+        else if (!s.values.wants_slots)
+            break;
+    }
+
+    vir_program program = vir_finish(s.values.addresses.b);
+    describe(&s, &program, nest);
+    return program;
+}

@@ -1,0 +1,96 @@
+/* The one form of loop nest, of which map, row, column and epilogue kernels are schedules:
+ *
+ *     for outer loops, block loop, inner loops:     the tile
+ *         for each phase:
+ *             for length loops:                     stores, and steps of sums
+ *         stores of what has one element per sum
+ *
+ * One loop is the vector loop. A phase ends where a value needs a finished sum. Each role starts as
+ * one loop, which is split wherever that makes a quotient vanish from an address. */
+#ifndef PASSES_SCHEDULE_NEST_H
+#define PASSES_SCHEDULE_NEST_H
+
+#include "kernel/program.h"
+
+typedef enum { NEST_OUTER, NEST_BLOCK, NEST_INNER, NEST_LENGTH, NEST_ROLES } nest_role;
+
+typedef struct {
+    nest_role role;
+    const sym *extent;
+    bool may_split;
+} nest_loop;
+
+/* Where a body's output goes: a whole buffer, or a part of a concat's. */
+typedef struct {
+    int buffer;
+    const sym *offset; /* Of the part's first element. */
+    const sym *run;    /* Its elements lie in runs of this length, */
+    const sym *gap;    /* with this many others between them. */
+} nest_place;
+
+/* A fused node, with the buffers of its body's inputs and outputs. */
+typedef struct {
+    const ir_node *fused;
+    const ir_graph *body;
+    const int *inputs;
+    const nest_place *outputs;
+    const kernel_target *target;
+} nest_group;
+
+/* Fills the nest's box, arguments and costs, and returns its vector program. */
+vir_program nest_generate(const nest_group *group, kernel_nest *nest);
+
+/* The rest is shared by the files that generate. */
+
+/* Turns expressions of loop variables into instructions. Variable n is that of loop n. */
+typedef struct {
+    const ir_graph *g;
+    vir_builder *b;
+    const nest_loop *loops;
+    int loop_count;
+    int vector_loop;                    /* Its number, or -1. */
+    vir_ref counters[KERNEL_MAX_LOOPS]; /* Of the open plain loops. */
+    VEC(vir_ref) data;                  /* The values of the variables that nest_data_index made. */
+    VEC(kernel_arg) args;
+
+    /* What the addresses so far suggest. */
+    int split_loop; /* Or -1. */
+    const sym *split_inner;
+    int transposed_loop; /* Or -1: a loop along which a strided load is contiguous. */
+} nest_addresses;
+
+const sym *nest_variable(const nest_addresses *a, int loop);
+
+/* A variable for an integer value that is known to be below the limit. */
+const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit);
+
+vir_ref nest_buffer(nest_addresses *a, int buffer);
+vir_ref nest_index(nest_addresses *a, const sym *s); /* s is the same in all lanes. */
+vir_ref nest_integer(nest_addresses *a, const sym *s, vir_type type);
+
+/* The element at a position, counted from an address, as it is in a register. */
+vir_ref nest_load(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype);
+void nest_store(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype,
+                vir_ref value);
+
+/* Evaluates a body's nodes at positions. */
+typedef struct {
+    const nest_group *group;
+    nest_addresses addresses;
+    const sym *step; /* The position of the current step in the whole domain. */
+    int phase;
+    map known;       /* This phase's values, by node and position. */
+    vir_ref *totals; /* By id: a finished sum, or the contraction's element. */
+
+    /* A row's values that a later phase needs wait in the task's scratch. All by id. */
+    const sym *place_in_row; /* NULL where there is no such scratch. */
+    const sym *row_length, *local_bytes;
+    vir_ref local;
+    int *first_phase;  /* 1 + the phase that computed the node at `step`, or 0. */
+    const sym **slots; /* Its bytes into the scratch, or NULL. */
+    bool wants_slots;  /* This attempt added a slot too late to use it. */
+} nest_values;
+
+vir_ref nest_value(nest_values *v, const ir_node *n, const sym *position);
+
+#endif
