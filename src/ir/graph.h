@@ -108,6 +108,7 @@ struct ir_graph {
     ir_nodes effects;         /* Nodes that run even if nothing reads them. Checks, once lowered. */
     const char *origin;       /* Given to new nodes. */
     map shared;
+    VEC(struct ops_known *) known; /* The memory of ops/values.h. */
 };
 
 ir_context *ir_context_new(mem_arena *scratch, mem_arena *lasting);
