@@ -30,6 +30,14 @@ const char *pass_optional_name(int i);
 /* Whether the level and skip_passes allow groups of that kind. */
 bool pass_fuses(const pass_options *options, pass_fusion_kind kind);
 
+/* Whether the level and skip_passes allow the pass of that name, which must exist. */
+bool pass_runs(const pass_options *options, const char *name);
+
+/* For tests: runs one pass that takes a graph and gives one, whatever the level. `infer` builds in
+ * the context, and any other pass in the graph's own. */
+const ir_graph *pass_run_named(ir_context *context, const char *name, const ir_graph *g,
+                               const pass_options *options);
+
 /* The passes that need no shapes. They run once for each graph, in its own context. */
 const ir_graph *pass_prepare(const ir_graph *imported, const pass_options *options);
 

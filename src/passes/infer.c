@@ -1,0 +1,126 @@
+#include "passes/rewrite.h"
+#include "passes/steps.h"
+
+/* A round can show sizes equal only by asking new questions, so more than two are rare. */
+enum { MOST_ROUNDS = 4 };
+
+typedef struct {
+    const ir_graph *prepared;
+    const bool *live;
+    ir_graph *g;
+    const ir_node **image;  /* Of each node of `prepared`, by id. */
+    const ir_node *current; /* The one being rebuilt. */
+    int equalities;         /* Those that the inputs of this round reflect. */
+} inference;
+
+static ir_shape input_shape(ir_context *context, const ir_node *input, int index)
+{
+    const ir_tensor *given = &context->inputs[index];
+    const ir_attr *declared = ir_find_attr(input, "declared");
+    ir_shape shape = {0};
+
+    for (int d = 0; d < given->rank; d++) {
+        const sym *size = sym_dimension(context->sizes, index, d, given->dim[d]);
+
+        if (declared && declared->count == given->rank && declared->ints[d] == given->dim[d])
+            size = sym_const(context->sizes, sym_ask_value(size));
+        ir_shape_push(&shape, sym_resolve(size));
+    }
+    return shape;
+}
+
+static const ir_node *const *images(const inference *f, ir_nodes *buffer, int count,
+                                    const ir_node *const *nodes)
+{
+    buffer->count = 0;
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(f->g->context->scratch, buffer, f->image[nodes[i]->id]);
+    return buffer->at;
+}
+
+/* Sizes in a graph without shapes are constants, but of another table. */
+static const ir_attr *own_attrs(ir_graph *g, const ir_node *n)
+{
+    mem_arena *arena = g->context->scratch;
+    ir_attr *attrs = NULL;
+
+    for (int a = 0; a < n->attr_count; a++) {
+        if (n->attrs[a].kind != IR_ATTR_SIZES)
+            continue;
+
+        const sym **sizes = MEM_NEW(arena, const sym *, n->attrs[a].count);
+        for (int i = 0; i < n->attrs[a].count; i++) {
+            ERROR_ASSERT(sym_is_const(n->attrs[a].sizes[i]));
+            sizes[i] = ir_size(g, n->attrs[a].sizes[i]->low);
+        }
+        attrs = attrs ? attrs : mem_copy(arena, n->attrs, (size_t)n->attr_count * sizeof *attrs);
+        attrs[a].sizes = sizes;
+    }
+    return attrs ? attrs : n->attrs;
+}
+
+static void rebuild(void *state)
+{
+    inference *f = state;
+    const ir_graph *old = f->prepared;
+    ir_graph *g = f->g;
+    ir_nodes in = {0}, control = {0};
+
+    for (int i = 0; i < old->inputs.count; i++) {
+        const ir_node *input = old->inputs.at[i];
+        ir_shape shape = input_shape(g->context, input, i);
+
+        g->origin = input->origin;
+        f->image[input->id] = ops_shaped_input(g, input->dtype, &shape, ir_int(input, "stable", 0));
+    }
+    f->equalities = g->context->sizes->equalities;
+
+    for (int i = 0; i < old->nodes.count; i++) {
+        ir_node draft = *old->nodes.at[i];
+
+        if (!f->live[i] || ops_is(&draft, OP_INPUT))
+            continue;
+        f->current = old->nodes.at[i];
+        draft.in = images(f, &in, draft.input_count, draft.in);
+        draft.control = images(f, &control, draft.control_count, draft.control);
+        draft.attrs = own_attrs(g, &draft);
+        g->origin = draft.origin;
+        f->image[i] = ir_emit(g, &draft);
+        if (ops_is(&draft, OP_CHECK))
+            VEC_PUSH(g->context->scratch, &g->effects, f->image[i]);
+    }
+    images(f, &g->outputs, old->outputs.count, old->outputs.at);
+}
+
+/* The input of the node being rebuilt that `wanted` stands for. */
+static const ir_node *original(const inference *f, const ir_node *wanted)
+{
+    for (int i = 0; wanted && f->current && i < f->current->input_count; i++)
+        if (f->image[f->current->in[i]->id] == wanted)
+            return f->current->in[i];
+    return NULL;
+}
+
+const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
+                           const pass_options *options)
+{
+    inference f = {prepared, pass_live(context->scratch, prepared)};
+    sw_error error;
+
+    ERROR_ASSERT(!prepared->has_shapes && (context->inputs || !prepared->inputs.count));
+    f.image = MEM_NEW(context->scratch, const ir_node *, prepared->nodes.count);
+
+    /* Sizes that guards have shown equal become one symbol only in a graph built afterwards. */
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        f.g = ir_graph_new(context, true);
+        f.g->shares = pass_runs(options, "cse");
+        if (!error_catch(rebuild, &f, &error)) {
+            context->wanted = original(&f, context->wanted);
+            context->lowering = NULL;
+            error_raise(error.status, "%s", error.message);
+        }
+        if (context->sizes->equalities == f.equalities)
+            break;
+    }
+    return f.g;
+}
