@@ -110,8 +110,7 @@ static bool is_control(wire_bytes input)
     return input.length && input.data[0] == '^';
 }
 
-/* Leaves the edges to be filled in, once every name is known. */
-static tf_node read_node(mem_arena *arena, wire_bytes raw)
+tf_node tf_read_node(mem_arena *arena, wire_bytes raw)
 {
     tf_node node = {.name = "", .op = "", .device = "", .raw = raw};
     VEC(tf_attr) attrs = {0};
@@ -183,7 +182,7 @@ tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes)
     graph->by_name.arena = arena;
     while (wire_next(&bytes, &field))
         if (field.number == TF_GRAPH_NODE)
-            VEC_PUSH(arena, &graph->nodes, read_node(arena, field.bytes));
+            VEC_PUSH(arena, &graph->nodes, tf_read_node(arena, field.bytes));
 
     int *places = MEM_NEW(arena, int, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++) {

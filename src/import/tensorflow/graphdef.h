@@ -72,6 +72,9 @@ typedef struct {
 
 tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes);
 
+/* A NodeDef by itself: its edges are counted, but not filled in. */
+tf_node tf_read_node(mem_arena *arena, wire_bytes raw);
+
 /* The node's place, or -1. */
 int tf_graph_find(const tf_graph *graph, const char *name, size_t length);
 

@@ -1,0 +1,113 @@
+"""The C library, as src/plugin/plugin.h declares it."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import warnings
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t
+from pathlib import Path
+from typing import Any
+
+PATH = str(Path(__file__).absolute().with_name("libspotweld.so"))
+
+
+class SpotweldWarning(UserWarning):
+    """The program goes on, but Spotweld does less than it was asked to."""
+
+
+class _Error(ctypes.Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 2048))
+
+    def __str__(self) -> str:
+        return bytes(self.message).decode(errors="replace")
+
+
+class _Stats(ctypes.Structure):
+    _fields_ = (
+        ("compilations", c_int64),
+        ("runs", c_int64),
+        ("fallback_runs", c_int64),
+        ("graphs_live", c_int64),
+        ("bytes_held", c_int64),
+        ("bindings", c_int64),
+        ("packings", c_int64),
+        ("allocations", c_int64),
+        ("compile_seconds", c_double),
+    )
+
+
+_library = ctypes.CDLL(PATH)
+_warning_count = c_int.in_dll(_library, "sw_plugin_warning_count")
+
+
+def _bind(name: str, result: Any, *arguments: Any) -> Any:
+    function = _library[name]
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+_BYTES = (c_char_p, c_size_t)
+_version = _bind("sw_version", c_char_p)
+_option_name = _bind("sw_plugin_option_name", c_char_p, c_int)
+_check_options = _bind("sw_plugin_check_options", c_bool, *_BYTES, POINTER(_Error))
+_check_host = _bind("sw_plugin_check_host", c_bool, POINTER(_Error))
+_is_registered = _bind("sw_plugin_is_registered", c_bool)
+_enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, c_char_p, POINTER(_Error))
+_disable = _bind("sw_plugin_disable", None)
+_read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
+_take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
+
+
+def _encode(options: dict[str, str]) -> bytes:
+    return b"".join(os.fsencode(word) + b"\0" for pair in sorted(options.items()) for word in pair)
+
+
+def version() -> str:
+    return str(_version().decode())
+
+
+def option_names() -> list[str]:
+    names = itertools.takewhile(bool, map(_option_name, itertools.count()))
+    return [name.decode() for name in names]
+
+
+def check_options(options: dict[str, str]) -> None:
+    text, error = _encode(options), _Error()
+    if not _check_options(text, len(text), error):
+        raise ValueError(str(error))
+
+
+def obstacle() -> str | None:
+    """Why the TensorFlow of this process cannot take the plug-in, if it cannot."""
+    error = _Error()
+    return None if _check_host(error) else str(error)
+
+
+def is_registered() -> bool:
+    return bool(_is_registered())
+
+
+def enable(options: dict[str, str], call_config: bytes, task: str) -> None:
+    text, error = _encode(options), _Error()
+    if not _enable(text, len(text), call_config, len(call_config), task.encode(), error):
+        raise MemoryError(str(error))
+
+
+def disable() -> None:
+    _disable()
+
+
+def stats() -> dict[str, float]:
+    counters = _Stats()
+    _read_stats(counters)
+    return {field[0]: getattr(counters, field[0]) for field in _Stats._fields_}
+
+
+def issue_warnings() -> None:
+    """Raises, as Python warnings, those that TensorFlow's threads have left."""
+    while _warning_count.value:
+        warning = _Error()
+        if _take_warning(warning):
+            warnings.warn(str(warning), SpotweldWarning, stacklevel=2)

@@ -1,0 +1,149 @@
+"""All that reaches into TensorFlow's Python side.
+
+While Spotweld is on, a small ConfigProto is laid over that of each call from eager code and each
+new session. It turns off the Grappler passes that would change results. Being part of the key under
+which TensorFlow keeps optimized functions, it also makes every thread follow a switch at once. The
+user's own settings are never written, and nothing that is traced or saved holds a trace of it.
+"""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
+from tensorflow.python.client import pywrap_tf_session, session
+from tensorflow.python.eager import context
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.grappler import tf_optimizer
+
+from spotweld import _library
+
+OLDEST = (2, 16)
+OFF = rewriter_config_pb2.RewriterConfig.OFF
+
+Function = Callable[..., Any]
+
+_overlay = b""
+_originals: dict[tuple[Any, str], tuple[Function, Function]] = {}  # And what replaced each.
+
+
+def _call_attrs(original: Function, options: Any) -> Any:
+    attrs = original(options)
+    if context.executing_eagerly() and isinstance(attrs["config_proto"], bytes):
+        attrs["config_proto"] += _overlay  # Protocol buffers merge by concatenation.
+    return attrs
+
+
+def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
+    result = original(*args, **kwargs)
+    _library.issue_warnings()
+    return result
+
+
+def _new_session(
+    original: Function, self: Any, target: Any = "", graph: Any = None, config: Any = None
+) -> None:
+    original(self, target, graph, session_config(None) if config is None else config)
+
+
+def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs: Any) -> Any:
+    """Freezing and converting optimize graphs that are kept, not run."""
+    if isinstance(config_proto, config_pb2.ConfigProto):
+        config_proto = config_pb2.ConfigProto.FromString(config_proto.SerializeToString())
+        config_proto.graph_options.rewrite_options.use_plugin_optimizers = OFF
+    return original(config_proto, *args, **kwargs)
+
+
+_HOOKS: tuple[tuple[Any, str, Function], ...] = (
+    (context.FunctionCallOptions, "as_attrs", _call_attrs),
+    (context.Context, "call_function", _run),
+    (session.BaseSession, "__init__", _new_session),
+    (session.BaseSession, "_call_tf_sessionrun", _run),
+    (tf_optimizer, "OptimizeGraph", _optimize_graph),
+)
+
+
+def _wrap(original: Function, hook: Function) -> Function:
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs)
+
+    return wrapper
+
+
+def load() -> str | None:
+    """Hands the library to TensorFlow, once. Returns what prevents that, if anything does."""
+    release = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
+    if not OLDEST <= release < (3,) or not all(hasattr(owner, name) for owner, name, _ in _HOOKS):
+        return f"it needs TensorFlow 2.{OLDEST[1]} or a later 2.x, and this is {tf.__version__}"
+    if _library.is_registered():
+        return None
+    if obstacle := _library.obstacle():
+        return obstacle
+    # The public wrapper would also reset the visible devices.
+    pywrap_tf_session.TF_LoadPluggableDeviceLibrary(_library.PATH)
+    return None
+
+
+def check_op_types(names: str) -> None:
+    for name in re.findall(r"[^, ]+", names):
+        if op_def_registry.get(name) is None:
+            close = difflib.get_close_matches(name, dir(tf.raw_ops))
+            raise ValueError(
+                f"exclude_ops: TensorFlow has no op '{name}'; the choices are the names in "
+                f"tf.raw_ops, such as {', '.join(close or ['MatMul'])}"
+            )
+
+
+def sees_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def own_task() -> str:
+    """The prefix of this process's devices, if it is one of several workers."""
+    eager = context.context()
+    server = getattr(eager, "_collective_ops_server_def", None)
+    server = server or getattr(eager, "_server_def", None)
+    return f"/job:{server.job_name}/replica:0/task:{server.task_index}/" if server else ""
+
+
+def make_overlay(number: int, *, keep_passes: bool) -> bytes:
+    """`number` tells one set of options from the others. It counts from 1."""
+    config = config_pb2.ConfigProto()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.min_graph_nodes = -number  # Any negative value means that no graph is too small.
+    if not keep_passes:
+        rewrites.arithmetic_optimization = rewrites.constant_folding = rewrites.remapping = OFF
+    return bytes(config.SerializeToString(deterministic=True))
+
+
+def session_config(config: Any) -> Any:
+    """A copy of the config, or of the one that a session gets by default, with the overlay."""
+    base = context.context().config if config is None else config
+    if not isinstance(base, config_pb2.ConfigProto):
+        raise TypeError(f"config must be a ConfigProto, not {type(base).__name__}")
+    return config_pb2.ConfigProto.FromString(base.SerializeToString() + _overlay)
+
+
+def switch_on(overlay: bytes) -> None:
+    global _overlay
+    _overlay = overlay
+    for owner, name, hook in _HOOKS:
+        if (owner, name) not in _originals:
+            original = getattr(owner, name)
+            _originals[owner, name] = original, _wrap(original, hook)
+            setattr(owner, name, _originals[owner, name][1])
+
+
+def switch_off() -> None:
+    global _overlay
+    _overlay = b""
+    for (owner, name), (original, wrapper) in list(_originals.items()):
+        if getattr(owner, name) is wrapper:  # Or else someone has wrapped it in turn.
+            setattr(owner, name, original)
+            del _originals[owner, name]

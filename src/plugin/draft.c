@@ -1,0 +1,101 @@
+#include "plugin/draft.h"
+
+#include <string.h>
+
+static void put_text(mem_text *out, int number, const char *text)
+{
+    wire_put_bytes(out, number, text, strlen(text));
+}
+
+plugin_draft draft_new(mem_arena *arena, const char *name, const char *op, const char *device)
+{
+    plugin_draft draft = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
+
+    put_text(&draft.fields, TF_NODE_NAME, name);
+    put_text(&draft.fields, TF_NODE_OP, op);
+    if (device)
+        put_text(&draft.fields, TF_NODE_DEVICE, device);
+    return draft;
+}
+
+void draft_input(plugin_draft *draft, const char *tensor)
+{
+    put_text(&draft->fields, TF_NODE_INPUT, tensor);
+}
+
+void draft_control(plugin_draft *draft, const char *node)
+{
+    void **seen = map_slot(&draft->awaited, node, strlen(node));
+
+    if (!*seen)
+        put_text(&draft->controls, TF_NODE_INPUT, mem_format(draft->fields.arena, "^%s", node));
+    *seen = draft->fields.arena;
+}
+
+static void put_attr(plugin_draft *draft, const char *name, const char *value, size_t length)
+{
+    mem_text entry = {.arena = draft->fields.arena};
+
+    put_text(&entry, TF_ENTRY_KEY, name);
+    wire_put_bytes(&entry, TF_ENTRY_VALUE, value, length);
+    wire_put_bytes(&draft->fields, TF_NODE_ATTR, entry.data, entry.length);
+}
+
+static void put_bytes_attr(plugin_draft *draft, const char *name, int kind, wire_bytes bytes)
+{
+    mem_text value = {.arena = draft->fields.arena};
+
+    wire_put_bytes(&value, kind, bytes.data, bytes.length);
+    put_attr(draft, name, value.data, value.length);
+}
+
+void draft_number(plugin_draft *draft, const char *name, int kind, int64_t value)
+{
+    mem_text text = {.arena = draft->fields.arena};
+
+    wire_put_varint(&text, kind, (uint64_t)value);
+    put_attr(draft, name, text.data, text.length);
+}
+
+void draft_string(plugin_draft *draft, const char *name, wire_bytes value)
+{
+    put_bytes_attr(draft, name, TF_VALUE_STRING, value);
+}
+
+void draft_types(plugin_draft *draft, const char *name, plugin_ints types)
+{
+    mem_text list = {.arena = draft->fields.arena};
+
+    for (int i = 0; i < types.count; i++)
+        wire_put_varint(&list, TF_VALUE_TYPE, (uint64_t)types.at[i]);
+    put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
+}
+
+void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims)
+{
+    mem_text shape = {.arena = draft->fields.arena}, list = shape, dim = shape;
+
+    for (int i = 0; i < rank; i++) {
+        dim.length = 0;
+        wire_put_varint(&dim, TF_DIM_SIZE, (uint64_t)dims[i]);
+        wire_put_bytes(&shape, TF_SHAPE_DIM, dim.data, dim.length);
+    }
+    wire_put_bytes(&list, TF_VALUE_SHAPE, shape.data, shape.length);
+    put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
+}
+
+void draft_copy(plugin_draft *draft, const tf_attr *attr)
+{
+    put_attr(draft, attr->name, attr->raw.data, attr->raw.length);
+}
+
+void draft_finish(plugin_draft *draft, mem_text *graph)
+{
+    mem_text_add(&draft->fields, draft->controls.data, draft->controls.length);
+    wire_put_bytes(graph, TF_GRAPH_NODE, draft->fields.data, draft->fields.length);
+}
+
+const char *draft_tensor(mem_arena *arena, const char *node, int port)
+{
+    return port ? mem_format(arena, "%s:%d", node, port) : node;
+}

@@ -1,0 +1,33 @@
+/* Writes NodeDefs. Parts may be added in any order, except that data inputs keep theirs. */
+#ifndef PLUGIN_DRAFT_H
+#define PLUGIN_DRAFT_H
+
+#include "import/tensorflow/graphdef.h"
+
+typedef struct {
+    mem_text fields, controls;
+    map awaited;
+} plugin_draft;
+
+typedef VEC(int) plugin_ints;
+
+/* device may be NULL. */
+plugin_draft draft_new(mem_arena *arena, const char *name, const char *op, const char *device);
+
+void draft_input(plugin_draft *draft, const char *tensor);
+void draft_control(plugin_draft *draft, const char *node); /* A repeated one counts once. */
+
+/* kind is TF_VALUE_INT, TF_VALUE_BOOL or TF_VALUE_TYPE. */
+void draft_number(plugin_draft *draft, const char *name, int kind, int64_t value);
+void draft_string(plugin_draft *draft, const char *name, wire_bytes value);
+void draft_types(plugin_draft *draft, const char *name, plugin_ints types);
+void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims);
+void draft_copy(plugin_draft *draft, const tf_attr *attr);
+
+/* Appends the node to a serialized GraphDef. */
+void draft_finish(plugin_draft *draft, mem_text *graph);
+
+/* The way that an input names an output of a node. */
+const char *draft_tensor(mem_arena *arena, const char *node, int port);
+
+#endif

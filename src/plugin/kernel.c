@@ -1,0 +1,388 @@
+#include "plugin/kernel.h"
+
+#include "import/tensorflow/import.h"
+#include "plugin/fallback.h"
+#include "plugin/options.h"
+#include "plugin/pins.h"
+#include "plugin/warnings.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* TensorFlow may run one kernel on several threads at once. */
+typedef struct {
+    mem_arena arena; /* Under the lock, once the kernel is made. */
+    pthread_mutex_t lock;
+    const char *name;
+    wire_bytes body;
+    plugin_options options;
+    int input_count, output_count;
+    ir_dtype *input_types;
+    bool loses_updates;
+
+    atomic_bool is_loaded; /* The fields up to `refusal` are final. */
+    runtime_session *session;
+    int64_t id;
+    plugin_pins *pins; /* NULL if no input is stable. */
+    sw_error refusal;  /* Why the engine did not take the body, if it did not. */
+
+    plugin_fallback *fallback;
+    atomic_uint_fast64_t refused_shapes; /* A hash of the last that it could not compile for. */
+    atomic_int running;
+} kernel;
+
+/* One run. The arrays share one allocation, which starts with `inputs`. */
+typedef struct {
+    kernel *k;
+    TF_Context *context;
+    TF_Status *status;
+    ir_tensor *inputs, *outputs;
+    uint64_t *versions;
+    TF_Tensor **held, **results;
+    sw_error error;
+} call;
+
+static atomic_int_fast64_t fallback_runs;
+
+int64_t plugin_fallback_runs(void)
+{
+    return fallback_runs;
+}
+
+static void destroy(void *self)
+{
+    kernel *k = self;
+
+    if (!k)
+        return;
+    if (k->session)
+        runtime_session_free(k->session);
+    mem_arena_free(&k->arena);
+    pthread_mutex_destroy(&k->lock);
+    free(k);
+}
+
+typedef struct {
+    kernel *k;
+    const TF_Buffer *def;
+    mem_arena scratch;
+} construction;
+
+static wire_bytes keep_string(kernel *k, const tf_node *node, const char *name)
+{
+    const tf_attr *attr = tf_find_attr(node, name);
+
+    ERROR_ASSERT(attr && attr->kind == TF_ATTR_STRING);
+    return (wire_bytes){mem_copy(&k->arena, attr->bytes->data, attr->bytes->length),
+                        attr->bytes->length};
+}
+
+static void read_node(void *context)
+{
+    construction *c = context;
+    kernel *k = c->k;
+    tf_node node = tf_read_node(&c->scratch, (wire_bytes){c->def->data, c->def->length});
+    const tf_attr *inputs = tf_find_attr(&node, "Tin"), *outputs = tf_find_attr(&node, "Tout");
+    sw_error error;
+
+    ERROR_ASSERT(inputs && outputs);
+    k->name = mem_format(&k->arena, "%s", node.name);
+    k->body = keep_string(k, &node, "body");
+    k->loses_updates = tf_int(&node, "loses_updates", false);
+    k->input_count = inputs->count;
+    k->output_count = outputs->count;
+    k->input_types = MEM_NEW(&k->arena, ir_dtype, inputs->count);
+    for (int i = 0; i < inputs->count; i++) {
+        k->input_types[i] = tf_to_dtype(inputs->ints[i]);
+        ERROR_ASSERT(k->input_types[i] != IR_NONE);
+    }
+    if (!plugin_options_read(&k->options, keep_string(k, &node, "options"), &error))
+        error_raise(error.status, "%s", error.message);
+}
+
+static void *create(TF_Construction *context)
+{
+    TF_Status *status = tf.NewStatus();
+    TF_Buffer *def = tf.OpKernelConstruction_GetNodeDef(context, status);
+    construction c = {calloc(1, sizeof(kernel)), def};
+    sw_error error = {SW_OUT_OF_MEMORY, "out of memory for a cluster"};
+
+    if (c.k)
+        pthread_mutex_init(&c.k->lock, NULL);
+    if (def && (!c.k || !error_catch(read_node, &c, &error)))
+        plugin_set_status(status, &error);
+    if (tf.GetCode(status) != TF_OK)
+        tf.OpKernelConstruction_Failure(context, status);
+    mem_arena_free(&c.scratch);
+    tf.DeleteBuffer(def);
+    tf.DeleteStatus(status);
+    return c.k;
+}
+
+/* What the user asked of TensorFlow, or 0. Only a running kernel can see it. */
+static int intra_op_threads(mem_arena *arena, TF_Context *context)
+{
+    enum { INTRA_OP_THREADS = 2, MOST_THREADS = 1024 };
+    TF_Buffer *config = plugin_new_buffer(arena);
+    const char *variable = getenv("TF_NUM_INTRAOP_THREADS");
+
+    tf.GetSerializedConfigProto(context, config, plugin_new_status(arena));
+
+    wire_bytes bytes = {config->data, config->length};
+    int64_t threads = (int64_t)wire_find(bytes, INTRA_OP_THREADS).value;
+    if (threads <= 0 && variable)
+        threads = strtol(variable, NULL, 10);
+    return threads <= 0 ? 0 : (int)(threads < MOST_THREADS ? threads : MOST_THREADS);
+}
+
+typedef struct {
+    kernel *k;
+    TF_Context *context;
+    mem_arena scratch;
+    const tf_graph *graph;
+} loading;
+
+static const ir_graph *import(ir_context *context, void *state)
+{
+    return tf_import(context, ((const loading *)state)->graph);
+}
+
+static void prepare_pins(kernel *k, const tf_graph *body)
+{
+    bool *stable = MEM_NEW(&k->arena, bool, k->input_count), any = false;
+
+    for (int i = 0; i < body->nodes.count; i++) {
+        int64_t index = tf_int(&body->nodes.at[i], "index", -1);
+        if (index >= 0 && index < k->input_count &&
+            tf_find_attr(&body->nodes.at[i], "_spotweld_stable"))
+            any = stable[index] = true;
+    }
+    k->pins = any ? plugin_pins_new(&k->arena, k->input_count, stable) : NULL;
+}
+
+static void add_body(void *context)
+{
+    loading *l = context;
+    kernel *k = l->k;
+    sw_error error;
+
+    l->graph = tf_graph_read(&l->scratch, k->body);
+    prepare_pins(k, l->graph);
+    if (!k->options.engine.threads)
+        k->options.engine.threads = intra_op_threads(&l->scratch, l->context);
+    if (!k->session)
+        k->session = runtime_session_new(&k->options.engine, &error);
+    if (!k->session || !runtime_add(k->session, k->name, import, l, &k->id, &error))
+        error_raise(error.status, "%s", error.message);
+}
+
+/* A body that the engine refuses may be no error to TensorFlow, so TensorFlow gets to judge. */
+static bool load(call *c)
+{
+    kernel *k = c->k;
+
+    if (!atomic_load_explicit(&k->is_loaded, memory_order_acquire)) {
+        pthread_mutex_lock(&k->lock);
+        if (!k->is_loaded) {
+            loading l = {k, c->context};
+            error_catch(add_body, &l, &k->refusal);
+            mem_arena_free(&l.scratch);
+            if (k->refusal.status == SW_INVALID_ARGUMENT && !k->options.strict)
+                k->refusal.status = SW_UNSUPPORTED;
+            k->is_loaded = k->refusal.status != SW_OUT_OF_MEMORY;
+        }
+        c->error = k->refusal;
+        pthread_mutex_unlock(&k->lock);
+    } else if (k->refusal.status != SW_OK) {
+        c->error = k->refusal;
+    }
+    return c->error.status == SW_OK;
+}
+
+static bool describe_inputs(call *c)
+{
+    static _Alignas(64) char nothing[64]; /* An empty tensor has no address. */
+
+    for (int i = 0; i < c->k->input_count; i++) {
+        ir_tensor *t = &c->inputs[i];
+        t->dtype = c->k->input_types[i];
+        t->rank = tf.NumDims(c->held[i]);
+        if (t->rank > IR_MAX_RANK)
+            return error_set(&c->error, SW_UNSUPPORTED, "an input has rank %d, over %d", t->rank,
+                             IR_MAX_RANK);
+        for (int d = 0; d < t->rank; d++)
+            t->dim[d] = tf.Dim(c->held[i], d);
+        t->data = tf.TensorData(c->held[i]);
+        if (!t->data)
+            t->data = nothing;
+    }
+    return true;
+}
+
+static uint64_t hash_shapes(const call *c)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < c->k->input_count; i++)
+        hash = map_hash(c->inputs[i].dim, (size_t)c->inputs[i].rank * sizeof(int64_t), hash);
+    return hash | 1;
+}
+
+static void release_output(void *data, size_t length, void *unused)
+{
+    runtime_release(data);
+}
+
+static bool falls_back(const call *c)
+{
+    return !c->k->options.strict &&
+           (c->error.status == SW_UNSUPPORTED || c->error.status == SW_INTERNAL);
+}
+
+static bool run_engine(call *c)
+{
+    kernel *k = c->k;
+
+    if (!load(c) || !describe_inputs(c))
+        return false;
+    if (k->refused_shapes && k->refused_shapes == hash_shapes(c))
+        return error_set(&c->error, SW_UNSUPPORTED, "it could not before");
+    if (k->pins)
+        plugin_pins_check(k->pins, c->inputs, c->versions, c->context, c->status);
+    if (!runtime_run(k->session, k->id, k->input_count, c->inputs, k->pins ? c->versions : NULL,
+                     k->output_count, c->outputs, &c->error)) {
+        if (falls_back(c))
+            k->refused_shapes = hash_shapes(c);
+        return false;
+    }
+    if (k->pins)
+        plugin_pins_update(k->pins, k->session, k->id);
+    for (int i = 0; i < k->output_count; i++) {
+        const ir_tensor *t = &c->outputs[i];
+        size_t bytes = (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype);
+        c->results[i] = tf.NewTensor(tf_from_dtype(t->dtype), t->dim, t->rank, t->data, bytes,
+                                     release_output, NULL);
+    }
+    return true;
+}
+
+static void make_fallback(void *context)
+{
+    kernel *k = context;
+
+    k->fallback = plugin_fallback_new(&k->arena, k->body, k->input_count, k->output_count);
+}
+
+static void run_tensorflow(call *c)
+{
+    kernel *k = c->k;
+    sw_error error;
+
+    pthread_mutex_lock(&k->lock);
+    if (!k->fallback && error_catch(make_fallback, k, &error))
+        plugin_warn("TensorFlow runs a cluster that Spotweld cannot compile: %s", c->error.message);
+
+    const plugin_fallback *fallback = k->fallback;
+    pthread_mutex_unlock(&k->lock);
+    fallback_runs++;
+    if (fallback)
+        plugin_fallback_run(fallback, c->held, c->results, c->status);
+    else
+        plugin_set_status(c->status, &error);
+}
+
+static void run(call *c)
+{
+    const kernel *k = c->k;
+
+    for (int i = 0; i < k->input_count; i++) {
+        tf.GetInput(c->context, i, &c->held[i], c->status);
+        if (!c->held[i])
+            return;
+    }
+    if (!run_engine(c)) {
+        if (falls_back(c))
+            run_tensorflow(c);
+        else
+            plugin_set_status(c->status, &c->error);
+    }
+    for (int i = 0; i < k->output_count && tf.GetCode(c->status) == TF_OK; i++)
+        tf.SetOutput(c->context, i, c->results[i], c->status);
+}
+
+static bool allocate(call *c)
+{
+    size_t inputs = (size_t)c->k->input_count, all = inputs + (size_t)c->k->output_count;
+
+    c->inputs = malloc((all + 1) * (sizeof(ir_tensor) + sizeof(uint64_t) + sizeof(TF_Tensor *)));
+    if (!c->inputs)
+        return error_set(&c->error, SW_OUT_OF_MEMORY, "out of memory for a run");
+    c->outputs = c->inputs + inputs;
+    c->versions = (uint64_t *)(c->inputs + all);
+    c->held = (TF_Tensor **)(c->versions + all);
+    c->results = c->held + inputs;
+    memset((void *)c->held, 0, all * sizeof(TF_Tensor *));
+    return true;
+}
+
+static void warn_of_overlap(void)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+
+    if (!atomic_flag_test_and_set(&warned))
+        plugin_warn("several threads are updating the same weights at once, so updates can be "
+                    "lost; enable Spotweld with atomic_updates=True to keep them all");
+}
+
+static void compute(void *self, TF_Context *context)
+{
+    kernel *k = self;
+    call c; /* Not cleared: the error's message is long. */
+
+    c.k = k;
+    c.context = context;
+    c.status = tf.NewStatus();
+    c.error.status = SW_OK;
+    if (k->loses_updates && k->running++ > 0)
+        warn_of_overlap();
+    if (allocate(&c)) {
+        run(&c);
+        for (int i = 0; i < k->input_count + k->output_count; i++)
+            if (c.held[i])
+                tf.DeleteTensor(c.held[i]);
+        free(c.inputs);
+    } else {
+        plugin_set_status(c.status, &c.error);
+    }
+    if (k->loses_updates)
+        k->running--;
+    if (tf.GetCode(c.status) != TF_OK)
+        tf.OpKernelContext_Failure(context, c.status);
+    tf.DeleteStatus(c.status);
+}
+
+bool plugin_register_op(sw_error *error)
+{
+    static const char *const attrs[] = {"Tin: list(type) >= 0", "Tout: list(type) >= 0",
+                                        "body: string", "options: string", "loses_updates: bool"};
+    TF_Status *status = tf.NewStatus();
+    TF_OpBuilder *op = tf.NewOpDefinitionBuilder(PLUGIN_OP);
+
+    for (int i = 0; i < BASE_COUNT(attrs); i++)
+        tf.OpDefinitionBuilderAddAttr(op, attrs[i]);
+    tf.OpDefinitionBuilderAddInput(op, "inputs: Tin");
+    tf.OpDefinitionBuilderAddOutput(op, "outputs: Tout");
+    tf.OpDefinitionBuilderSetIsStateful(op, true); /* It may run only for the checks that it has. */
+    tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
+    tf.RegisterOpDefinition(op, status);
+    if (tf.GetCode(status) == TF_OK)
+        tf.RegisterKernelBuilder(
+            PLUGIN_OP, tf.NewKernelBuilder(PLUGIN_OP, "CPU", create, compute, destroy), status);
+
+    bool registered = tf.GetCode(status) == TF_OK;
+    if (!registered)
+        error_set(error, SW_INTERNAL, "TensorFlow refused the op: %s", tf.Message(status));
+    tf.DeleteStatus(status);
+    return registered;
+}

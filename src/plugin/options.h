@@ -1,0 +1,24 @@
+/* The plug-in's options, beside the engine's. */
+#ifndef PLUGIN_OPTIONS_H
+#define PLUGIN_OPTIONS_H
+
+#include "import/wire.h"
+#include "runtime/session.h"
+
+typedef struct {
+    runtime_options engine;
+    int64_t min_nodes;       /* 0: by cost. */
+    const char *exclude_ops; /* Separated by commas. */
+    bool strict, atomic_updates;
+    wire_bytes text; /* What they were read from. */
+} plugin_options;
+
+/* Every option's name, and then NULL. */
+const char *plugin_option_name(int i);
+
+/* Reads names and values in turn, each ended by a NUL. The options borrow the text. */
+bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *error);
+
+bool plugin_excludes(const plugin_options *options, const char *op);
+
+#endif

@@ -1,0 +1,202 @@
+#include "plugin/plugin.h"
+
+#include "plugin/kernel.h"
+#include "plugin/survey.h"
+#include "plugin/warnings.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What sw_plugin_enable was last given, as the fields of one message, so that it copies at once. */
+enum { SETTING_OPTIONS = 1, SETTING_CALL_CONFIG, SETTING_TASK };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static mem_arena settings_arena;
+static wire_bytes settings; /* No length while switched off. */
+static atomic_bool has_optimizer, has_op;
+
+static void replace_settings(mem_arena arena, wire_bytes bytes)
+{
+    pthread_mutex_lock(&lock);
+    mem_arena old = settings_arena;
+    settings_arena = arena;
+    settings = bytes;
+    pthread_mutex_unlock(&lock);
+    mem_arena_free(&old);
+}
+
+static wire_bytes copy_settings(mem_arena *arena)
+{
+    pthread_mutex_lock(&lock);
+    size_t length = settings.length;
+    char *copy = malloc(length + 1);
+    if (copy && length)
+        memcpy(copy, settings.data, length);
+    pthread_mutex_unlock(&lock);
+
+    if (!copy)
+        error_raise(SW_OUT_OF_MEMORY, "out of memory");
+    mem_on_free(arena, free, copy);
+    return (wire_bytes){copy, length};
+}
+
+/* Grappler calls twice, the second time on the result of the first. */
+static bool has_cluster(wire_bytes graph)
+{
+    wire_field node;
+
+    while (wire_next(&graph, &node)) {
+        wire_bytes op = node.number == TF_GRAPH_NODE ? wire_find(node.bytes, TF_NODE_OP).bytes
+                                                     : (wire_bytes){0};
+        if (op.length == strlen(PLUGIN_OP) && !memcmp(op.data, PLUGIN_OP, op.length))
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    mem_arena arena;
+    wire_bytes graph;
+    const TF_GrapplerItem *item;
+    TF_Buffer *result;
+} optimization;
+
+static void release_graph(void *data, size_t length)
+{
+    free(data);
+}
+
+static void cluster_graph(void *context)
+{
+    optimization *o = context;
+    wire_bytes given = copy_settings(&o->arena), task = wire_find(given, SETTING_TASK).bytes;
+    plugin_options *options = MEM_NEW(&o->arena, plugin_options, 1);
+    sw_error error;
+
+    if (!given.length || !has_op || has_cluster(o->graph))
+        return;
+    if (!plugin_options_read(options, wire_find(given, SETTING_OPTIONS).bytes, &error))
+        error_raise(error.status, "%s", error.message);
+
+    plugin_survey s = {&o->arena, options, mem_string(&o->arena, task.data, task.length), o->item};
+    s.graph = tf_graph_read(&o->arena, o->graph);
+    if (!plugin_survey_graph(&s))
+        return;
+    plugin_find_conditions(&s);
+    plugin_find_variables(&s);
+    plugin_find_roles(&s);
+    plugin_partition(&s);
+
+    wire_bytes graph = plugin_rewrite(&s, wire_find(given, SETTING_CALL_CONFIG).bytes);
+    if (!graph.length)
+        return;
+    if (graph.length > INT32_MAX)
+        error_raise(SW_UNSUPPORTED, "with its clusters it would take over 2 GB");
+
+    void *copy = malloc(graph.length);
+    if (!copy)
+        error_raise(SW_OUT_OF_MEMORY, "out of memory");
+    *o->result = (TF_Buffer){memcpy(copy, graph.data, graph.length), graph.length, release_graph};
+}
+
+static void optimize(void *self, const TF_Buffer *graph, const TF_GrapplerItem *item,
+                     TF_Buffer *result, TF_Status *status)
+{
+    optimization o = {.graph = {graph->data, graph->length}, .item = item, .result = result};
+    sw_error error;
+
+    if (!error_catch(cluster_graph, &o, &error))
+        plugin_warn("a graph is left to TensorFlow: %s", error.message);
+    if (!result->data)
+        tf.SetStatus(status, TF_ABORTED, "Nothing to do.");
+    mem_arena_free(&o.arena);
+}
+
+void TF_InitGraph(TP_Registration *registration, TF_Status *status)
+{
+    registration->device_type = "CPU";
+    registration->optimizer->optimize = optimize;
+}
+
+void TF_InitKernel(void)
+{
+    sw_error error;
+
+    has_optimizer = true;
+    if ((tf.NewStatus || plugin_find_api(&error)) && plugin_register_op(&error))
+        has_op = true;
+    else
+        plugin_warn("Spotweld stays off: %s", error.message);
+}
+
+bool sw_plugin_check_host(sw_error *error)
+{
+    return plugin_find_api(error) && plugin_check_rivals(TF_InitGraph, error);
+}
+
+bool sw_plugin_is_registered(void)
+{
+    return has_optimizer;
+}
+
+const char *sw_plugin_option_name(int i)
+{
+    return plugin_option_name(i);
+}
+
+bool sw_plugin_check_options(const char *options, size_t length, sw_error *error)
+{
+    plugin_options read;
+
+    return plugin_options_read(&read, (wire_bytes){options, length}, error);
+}
+
+typedef struct {
+    wire_bytes parts[SETTING_TASK];
+    mem_arena arena;
+    mem_text message;
+} packing;
+
+static void pack_settings(void *context)
+{
+    packing *p = context;
+
+    p->message.arena = &p->arena;
+    for (int i = 0; i < BASE_COUNT(p->parts); i++)
+        wire_put_bytes(&p->message, SETTING_OPTIONS + i, p->parts[i].data, p->parts[i].length);
+}
+
+bool sw_plugin_enable(const char *options, size_t options_length, const char *call_config,
+                      size_t config_length, const char *task, sw_error *error)
+{
+    packing p = {{{options, options_length}, {call_config, config_length}, {task, strlen(task)}}};
+
+    if (!sw_plugin_check_options(options, options_length, error) ||
+        !error_catch(pack_settings, &p, error)) {
+        mem_arena_free(&p.arena);
+        return false;
+    }
+    replace_settings(p.arena, (wire_bytes){p.message.data, p.message.length});
+    return true;
+}
+
+void sw_plugin_disable(void)
+{
+    replace_settings((mem_arena){0}, (wire_bytes){0});
+}
+
+void sw_plugin_read_stats(sw_plugin_stats *stats)
+{
+    runtime_stats engine = runtime_read_stats();
+
+    *stats = (sw_plugin_stats){.compilations = engine.compilations,
+                               .runs = engine.runs,
+                               .fallback_runs = plugin_fallback_runs(),
+                               .graphs_live = engine.graphs_live,
+                               .bytes_held = engine.bytes_held,
+                               .bindings = engine.bindings,
+                               .packings = engine.packings,
+                               .allocations = engine.allocations,
+                               .compile_seconds = engine.compile_seconds};
+}

@@ -1,0 +1,115 @@
+/* Decides, node by node, what a cluster could do with it. */
+#include "plugin/survey.h"
+
+#include <string.h>
+
+static bool is_local_cpu(const plugin_survey *s, const char *device)
+{
+    bool local = !strncmp(device, "/job:localhost/", strlen("/job:localhost/")) ||
+                 (s->task[0] && !strncmp(device, s->task, strlen(s->task)));
+
+    return local && strstr(device, "/device:CPU:");
+}
+
+static bool is_engine_type(const plugin_survey *s, tf_edge output)
+{
+    return tf_to_dtype(plugin_type(s, output) % PLUGIN_REF) != IR_NONE;
+}
+
+static bool is_ref(const plugin_survey *s, tf_edge output)
+{
+    const plugin_variable *v = plugin_variable_of(s, output);
+
+    return v && v->kind == VARIABLE_REF;
+}
+
+static bool supports(const plugin_survey *s, plugin_node *n)
+{
+    const char *reason;
+
+    return tf_supports(s->arena, s->graph, n->def, &n->support, &reason);
+}
+
+/* A ref's value shares the variable's buffer, so it matters when it is read. */
+static plugin_role relay_role(const plugin_survey *s, const tf_node *def)
+{
+    for (int i = 0; i < def->input_count; i++) {
+        bool is_handle = plugin_type(s, def->in[i]) == TF_TYPE_RESOURCE;
+        if (is_ref(s, def->in[i]) || !(is_handle || is_engine_type(s, def->in[i])))
+            return ROLE_OUTSIDE;
+    }
+    return ROLE_RELAY;
+}
+
+static bool can_take(const plugin_variable *v)
+{
+    return v && !v->stays && tf_to_dtype(v->type) != IR_NONE;
+}
+
+static plugin_role access_role(const plugin_survey *s, const tf_node *def, plugin_role role)
+{
+    const plugin_variable *v = plugin_variable_of(s, def->in[0]);
+
+    if (!can_take(v) || (role >= ROLE_ASSIGN && is_ref(s, def->in[1])))
+        return ROLE_OUTSIDE;
+    if (role == ROLE_SHAPE && (!v->read || v->sparse))
+        return ROLE_OUTSIDE; /* Reading the value for its shape could copy a table. */
+    if (role == ROLE_SUBTRACT && ir_is_unsigned(tf_to_dtype(v->type)))
+        return ROLE_OUTSIDE; /* It would be the sum with a negation, which these types lack. */
+    return role;
+}
+
+static plugin_role apply_role(const plugin_survey *s, const plugin_node *n)
+{
+    if (s->options->atomic_updates || n->has_readers || n->fetched)
+        return ROLE_OUTSIDE;
+    for (int i = 0; i < n->support.variables; i++) {
+        const plugin_variable *v = plugin_variable_of(s, n->def->in[i]);
+        if (!can_take(v))
+            return ROLE_OUTSIDE;
+        for (int k = 0; k < i; k++)
+            if (v == plugin_variable_of(s, n->def->in[k]))
+                return ROLE_OUTSIDE;
+    }
+    return ROLE_APPLY;
+}
+
+static plugin_role compute_role(const plugin_survey *s, plugin_node *n)
+{
+    if (!supports(s, n) || n->support.variables > n->def->input_count)
+        return ROLE_OUTSIDE;
+    for (int i = n->support.variables; i < n->def->input_count; i++) {
+        tf_edge input = n->def->in[i];
+        if (s->nodes[input.node].role != ROLE_CONSTANT && !is_engine_type(s, input))
+            return ROLE_OUTSIDE;
+    }
+    return n->support.variables ? apply_role(s, n) : ROLE_COMPUTE;
+}
+
+static plugin_role role_of(const plugin_survey *s, int node)
+{
+    plugin_node *n = &s->nodes[node];
+    const tf_node *def = n->def;
+
+    if (n->fed || !n->needed || plugin_excludes(s->options, def->op))
+        return ROLE_OUTSIDE;
+    if (plugin_is(def, "Const"))
+        return tf_int(def, "dtype", 0) == TF_TYPE_STRING || supports(s, n) ? ROLE_CONSTANT
+                                                                           : ROLE_OUTSIDE;
+    if (!is_local_cpu(s, def->device) || tf_int(def, "_without_npu_compile", false) ||
+        tf_find_attr(def, "_kernel") || tf_find_attr(def, "_scoped_allocator"))
+        return ROLE_OUTSIDE;
+    if (n->fetched && plugin_output_count(s, node) > 1)
+        return ROLE_OUTSIDE;
+    if (plugin_is(def, "Identity") || plugin_is(def, "IdentityN") || plugin_is(def, "NoOp"))
+        return relay_role(s, def);
+
+    plugin_role access = plugin_access(def);
+    return access ? access_role(s, def, access) : compute_role(s, n);
+}
+
+void plugin_find_roles(plugin_survey *s)
+{
+    for (int i = 0; i < s->count; i++)
+        s->nodes[s->order.at[i]].role = role_of(s, s->order.at[i]);
+}
