@@ -1,0 +1,261 @@
+#include "import/tensorflow/table.h"
+
+#include <string.h>
+
+/* What is known about one of TensorFlow's nodes. */
+typedef struct {
+    ir_nodes results; /* A node without outputs has one, for control edges to name. */
+    int inputs_seen;
+    bool is_open, is_done;
+    bool is_needed;        /* By a data or a control edge. */
+    bool has_other_reader; /* Than a Reshape that takes it as its tensor. */
+} entry;
+
+typedef struct {
+    ir_graph *g;
+    mem_arena *arena;
+    const tf_graph *graph;
+    entry *entries;
+} importer;
+
+static bool is_op(const tf_node *node, const char *op)
+{
+    return strcmp(node->op, op) == 0;
+}
+
+bool tf_is_string_const(const tf_node *node)
+{
+    return is_op(node, "Const") && tf_int(node, "dtype", 0) == TF_TYPE_STRING;
+}
+
+static const tf_row *row_of(const tf_node *node)
+{
+    return tf_find_row(node->op, strlen(node->op));
+}
+
+/* Only Assert takes strings: its attribute T has the types of all inputs but the first. */
+static bool has_computed_string(const tf_graph *graph, const tf_node *node)
+{
+    const tf_attr *types = tf_find_attr(node, "T");
+    for (int i = 1; types && types->kind == TF_ATTR_TYPE && i <= types->count; i++)
+        if (i < node->input_count && types->ints[i - 1] == TF_TYPE_STRING &&
+            !tf_is_string_const(&graph->nodes.at[node->in[i].node]))
+            return true;
+    return false;
+}
+
+bool tf_supports(mem_arena *arena, const tf_graph *graph, const tf_node *node, tf_support *support,
+                 const char **reason)
+{
+    const tf_row *row = row_of(node);
+    *reason = row ? tf_refuse_attrs(arena, row, node) : "the engine lacks this op";
+    if (!*reason && has_computed_string(graph, node))
+        *reason = "it reads a string that is not a constant";
+    if (!row || *reason)
+        return false;
+    *support = (tf_support){row->work, ops_table[row->op].traits & OP_EFFECT, row->variables};
+    support->output_count = tf_output_dtypes(arena, row, node, &support->outputs);
+    return true;
+}
+
+const ir_node *tf_emit(tf_site *s)
+{
+    if (s->row->op == OP_IDENTITY && s->in.count == 1 && s->control.count == 0)
+        return s->in.at[0];
+    return ir_emit(s->g, &(ir_node){.op = &ops_table[s->row->op],
+                                    .input_count = s->in.count,
+                                    .control_count = s->control.count,
+                                    .attr_count = s->attrs.count,
+                                    .in = s->in.at,
+                                    .control = s->control.at,
+                                    .attrs = s->attrs.at});
+}
+
+static _Noreturn void reject(const tf_node *node, sw_status status, const char *why)
+{
+    error_raise(status, "%s (%s): %s", node->name, node->op, why);
+}
+
+static void set_origin(importer *im, const tf_node *node)
+{
+    im->g->origin = mem_string(im->arena, node->name, strlen(node->name));
+}
+
+static const ir_node *value_of(const importer *im, const tf_node *reader, tf_edge edge)
+{
+    const ir_nodes *results = &im->entries[edge.node].results;
+    if (edge.port < 0 || edge.port >= results->count || results->at[edge.port]->dtype == IR_NONE)
+        reject(reader, SW_INVALID_ARGUMENT, "it reads an output that does not exist");
+    return results->at[edge.port];
+}
+
+/* A string has no value here, but what it waits for, its reader waits for. */
+static tf_site site_of(importer *im, const tf_node *node)
+{
+    tf_site s = {im->g, im->graph, node};
+    for (int i = 0; i < node->input_count + node->control_count; i++) {
+        tf_edge edge = node->in[i];
+        const ir_nodes *results = &im->entries[edge.node].results;
+        if (i < node->input_count && !tf_is_string_const(&im->graph->nodes.at[edge.node]))
+            VEC_PUSH(im->arena, &s.in, value_of(im, node, edge));
+        else if (results->count > 0)
+            VEC_PUSH(im->arena, &s.control, results->at[0]);
+    }
+    return s;
+}
+
+static const ir_node *import_output(importer *im, const tf_site *whole, const tf_support *support,
+                                    int result)
+{
+    tf_site s = *whole;
+    s.result = result;
+    s.dtype = support->output_count ? support->outputs[result] : IR_NONE;
+    s.in = (ir_nodes){0};
+    for (int i = 0; i < whole->in.count; i++)
+        VEC_PUSH(im->arena, &s.in, whole->in.at[i]);
+    s.attrs = tf_map_attrs(im->arena, s.row, s.node);
+    if (ops_table[s.row->op].dtype == ops_dtype_attr)
+        VEC_PUSH(im->arena, &s.attrs, IR_DTYPE("dtype", s.dtype));
+    if (support->output_count > 1 && s.row->import != tf_import_each)
+        VEC_PUSH(im->arena, &s.attrs, IR_INT("result", result));
+
+    const ir_node *value = s.row->import ? s.row->import(&s) : tf_emit(&s);
+    if (value->dtype != s.dtype)
+        reject(s.node, SW_INVALID_ARGUMENT, "its inputs do not have the types that it declares");
+    return value;
+}
+
+static void import_node(importer *im, int index)
+{
+    const tf_node *node = &im->graph->nodes.at[index];
+    entry *e = &im->entries[index];
+    if (is_op(node, "_Arg"))
+        return;
+    set_origin(im, node);
+    tf_site s = site_of(im, node);
+    if (is_op(node, "_Retval") || tf_is_string_const(node)) {
+        s.row = tf_find_row("NoOp", strlen("NoOp"));
+        s.in.count = 0;
+        if (s.control.count > 0)
+            VEC_PUSH(im->arena, &e->results, tf_emit(&s));
+        if (s.control.count > 0 && !e->is_needed)
+            VEC_PUSH(im->arena, &im->g->effects, e->results.at[0]);
+        return;
+    }
+
+    tf_support support;
+    const char *reason;
+    if (!tf_supports(im->arena, im->graph, node, &support, &reason))
+        reject(node, SW_UNSUPPORTED, reason);
+    s.row = row_of(node);
+    s.is_only_reshaped = !e->has_other_reader;
+    for (int i = 0; i == 0 || i < support.output_count; i++)
+        VEC_PUSH(im->arena, &e->results, import_output(im, &s, &support, i));
+
+    /* TensorFlow computes all inputs of an IdentityN, whichever of its outputs are read. */
+    bool runs_whole = s.row->import == tf_import_each && e->results.count > 1;
+    for (int i = 0; i < e->results.count; i++)
+        if (runs_whole || (i == 0 && (support.has_effect || !e->is_needed)))
+            VEC_PUSH(im->arena, &im->g->effects, e->results.at[i]);
+}
+
+/* Depth first, with a stack of its own: a training step is thousands of nodes deep. */
+static void import_with_inputs(importer *im, int *stack, int root)
+{
+    int depth = 0;
+    stack[depth++] = root;
+    while (depth > 0) {
+        int index = stack[depth - 1];
+        const tf_node *node = &im->graph->nodes.at[index];
+        entry *e = &im->entries[index];
+        e->is_open = true;
+        if (e->inputs_seen == node->input_count + node->control_count) {
+            import_node(im, index);
+            e->is_done = true;
+            depth--;
+            continue;
+        }
+        int input = node->in[e->inputs_seen++].node;
+        if (!im->entries[input].is_open)
+            stack[depth++] = input;
+        else if (!im->entries[input].is_done)
+            reject(node, SW_INVALID_ARGUMENT, "it lies on a cycle");
+    }
+}
+
+/* The places of the nodes with that op, by their attribute `index`. Returns their number. */
+static int by_index(importer *im, const char *op, const int **places)
+{
+    int count = 0;
+    for (int i = 0; i < im->graph->nodes.count; i++)
+        count += is_op(&im->graph->nodes.at[i], op);
+    int *found = MEM_NEW(im->arena, int, count);
+    bool *is_taken = MEM_NEW(im->arena, bool, count);
+    for (int i = 0; i < im->graph->nodes.count; i++) {
+        const tf_node *node = &im->graph->nodes.at[i];
+        if (!is_op(node, op))
+            continue;
+        int64_t index = tf_int(node, "index", 0);
+        if (index < 0 || index >= count || is_taken[index])
+            reject(node, SW_INVALID_ARGUMENT, "its index is out of range or repeated");
+        is_taken[index] = true;
+        found[index] = i;
+    }
+    *places = found;
+    return count;
+}
+
+static void import_argument(importer *im, int index)
+{
+    const tf_node *node = &im->graph->nodes.at[index];
+    ir_dtype dtype = tf_to_dtype(tf_int(node, "T", 0));
+    if (dtype == IR_NONE)
+        reject(node, SW_UNSUPPORTED, "the engine lacks its type");
+    int64_t dims[IR_MAX_RANK] = {0};
+    int rank = IR_UNKNOWN;
+    const tf_attr *shapes = tf_find_attr(node, "_output_shapes");
+    if (shapes && shapes->kind == TF_ATTR_SHAPE && shapes->count == 1)
+        rank = tf_read_shape(shapes->bytes[0], dims);
+    set_origin(im, node);
+    const ir_node *input = ops_input(im->g, dtype, rank > IR_MAX_RANK ? IR_UNKNOWN : rank, dims,
+                                     tf_int(node, "_spotweld_stable", 0));
+    VEC_PUSH(im->arena, &im->entries[index].results, input);
+}
+
+static void note_readers(importer *im)
+{
+    for (int i = 0; i < im->graph->nodes.count; i++) {
+        const tf_node *node = &im->graph->nodes.at[i];
+        for (int k = 0; k < node->input_count + node->control_count; k++) {
+            entry *source = &im->entries[node->in[k].node];
+            source->is_needed = true;
+            source->has_other_reader |= k < node->input_count && (k > 0 || !is_op(node, "Reshape"));
+        }
+    }
+}
+
+ir_graph *tf_import(ir_context *context, const tf_graph *graph)
+{
+    importer im = {ir_graph_new(context, false), context->scratch, graph};
+    im.entries = MEM_NEW(im.arena, entry, graph->nodes.count);
+    note_readers(&im);
+
+    const int *places;
+    int count = by_index(&im, "_Arg", &places);
+    for (int i = 0; i < count; i++)
+        import_argument(&im, places[i]);
+
+    int *stack = MEM_NEW(im.arena, int, graph->nodes.count);
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (!im.entries[i].is_done)
+            import_with_inputs(&im, stack, i);
+
+    count = by_index(&im, "_Retval", &places);
+    for (int i = 0; i < count; i++) {
+        const tf_node *node = &graph->nodes.at[places[i]];
+        if (node->input_count != 1)
+            reject(node, SW_INVALID_ARGUMENT, "it must have one input");
+        VEC_PUSH(im.arena, &im.g->outputs, value_of(&im, node, node->in[0]));
+    }
+    return im.g;
+}

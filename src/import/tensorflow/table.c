@@ -1,0 +1,306 @@
+/* The import table. A row lists only dtypes for which TensorFlow has a CPU kernel. */
+#include "import/tensorflow/table.h"
+
+#include <string.h>
+
+enum {
+    BOOL = 1 << IR_BOOL,
+    I16 = 1 << IR_I16,
+    U8 = 1 << IR_U8,
+    U16 = 1 << IR_U16,
+    F16 = 1 << IR_F16,
+    BF16 = 1 << IR_BF16,
+    F32 = 1 << IR_F32,
+    INDEX = 1 << IR_I32 | 1 << IR_I64,
+    SIGNED = 1 << IR_I8 | I16 | INDEX,
+    INTEGER = SIGNED | U8 | U16 | 1 << IR_U32 | 1 << IR_U64,
+    WIDE = F32 | 1 << IR_F64,
+    FLOAT = F16 | BF16 | WIDE,
+    NUMBER = INTEGER | FLOAT,
+    ANY = BOOL | NUMBER,
+};
+
+#define FREE TF_WORK_NONE
+#define MAP TF_WORK_MAP
+#define HEAVY TF_WORK_HEAVY
+
+#define MASKS "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
+#define ADJOINTS "transpose_a:adj_x transpose_b:adj_y -grad_x -grad_y"
+
+/* An optimizer's op on resource variables, and that together with its twin on ref variables. */
+#define RESOURCE_APPLY(name, count, dtypes, attrs)                                                 \
+    {                                                                                              \
+        "ResourceApply" name, OP_UPDATE, MAP, dtypes, attrs " -use_locking", .variables = (count)  \
+    }
+#define APPLY(name, count, dtypes, attrs)                                                          \
+    {"Apply" name, OP_UPDATE, MAP, dtypes, attrs " -use_locking", .variables = (count)},           \
+        RESOURCE_APPLY(name, count, dtypes, attrs)
+
+/* clang-format off */
+static const tf_row rows[] = {
+    {"Const",            OP_CONST,          FREE, ANY, "-value", .type = "dtype",
+     .refuse = tf_refuse_const, .import = tf_import_const},
+    {"Identity",         OP_IDENTITY,       FREE, ANY},
+    {"IdentityN",        OP_IDENTITY,       FREE, ANY, .import = tf_import_each},
+    {"Snapshot",         OP_IDENTITY,       FREE, ANY},
+    {"StopGradient",     OP_IDENTITY,       FREE, ANY},
+    {"PreventGradient",  OP_IDENTITY,       FREE, ANY, "-message"},
+    {"EnsureShape",      OP_ENSURE_SHAPE,   FREE, ANY, "shape"},
+    {"NoOp",             OP_NO_OP,          FREE, .outputs = ""},
+    {"Assert",           OP_ASSERT,         MAP,  ANY, "summarize", .outputs = "",
+     .import = tf_import_assert},
+    {"CheckNumerics",    OP_CHECK_NUMERICS, MAP,  FLOAT, "-message",
+     .import = tf_import_check_numerics},
+    {"CheckNumericsV2",  OP_CHECK_NUMERICS, MAP,  FLOAT, "-message signs=1",
+     .import = tf_import_check_numerics},
+
+    {"Cast",    OP_CAST,        MAP, ANY, "-Truncate", .type = "SrcT", .outputs = "DstT",
+     .refuse = tf_refuse_truncation, .import = tf_import_cast},
+    {"Bitcast", OP_REINTERPRET, MAP, NUMBER, .outputs = "type"},
+
+    {"Abs",             OP_ABS,        MAP, SIGNED | FLOAT},
+    {"Neg",             OP_NEG,        MAP, SIGNED | FLOAT},
+    {"Sign",            OP_SIGN,       MAP, SIGNED | FLOAT},
+    {"Square",          OP_SQUARE,     MAP, NUMBER},
+    {"Reciprocal",      OP_RECIPROCAL, MAP, FLOAT},
+    {"Inv",             OP_RECIPROCAL, MAP, FLOAT},
+    {"LogicalNot",      OP_NOT,        MAP, BOOL},
+    {"Invert",          OP_NOT,        MAP, INTEGER},
+    {"PopulationCount", OP_COUNT_BITS, MAP, INTEGER, .outputs = "u8"},
+    {"Floor",           OP_FLOOR,      MAP, FLOAT},
+    {"Ceil",            OP_CEIL,       MAP, FLOAT},
+    {"Round",           OP_NEAREST,    MAP, INDEX | FLOAT},
+    {"Rint",            OP_ROUND,      MAP, WIDE},
+    {"Sqrt",            OP_SQRT,       MAP, FLOAT},
+    {"Rsqrt",           OP_RSQRT,      MAP, FLOAT},
+    {"Exp",             OP_EXP,        MAP, FLOAT},
+    {"Expm1",           OP_EXPM1,      MAP, FLOAT},
+    {"Log",             OP_LOG,        MAP, FLOAT},
+    {"Log1p",           OP_LOG1P,      MAP, FLOAT},
+    {"Sin",             OP_SIN,        MAP, FLOAT},
+    {"Cos",             OP_COS,        MAP, FLOAT},
+    {"Tan",             OP_TAN,        MAP, FLOAT},
+    {"Asin",            OP_ASIN,       MAP, FLOAT},
+    {"Acos",            OP_ACOS,       MAP, FLOAT},
+    {"Atan",            OP_ATAN,       MAP, FLOAT},
+    {"Sinh",            OP_SINH,       MAP, FLOAT},
+    {"Cosh",            OP_COSH,       MAP, FLOAT},
+    {"Tanh",            OP_TANH,       MAP, FLOAT},
+    {"Asinh",           OP_ASINH,      MAP, FLOAT},
+    {"Acosh",           OP_ACOSH,      MAP, FLOAT},
+    {"Atanh",           OP_ATANH,      MAP, FLOAT},
+    {"Sigmoid",         OP_SIGMOID,    MAP, FLOAT},
+    {"Erf",             OP_ERF,        MAP, FLOAT},
+    {"Erfc",            OP_ERFC,       MAP, FLOAT},
+    {"Erfinv",          OP_ERFINV,     MAP, WIDE},
+    {"Ndtri",           OP_NDTRI,      MAP, WIDE},
+    {"Lgamma",          OP_LGAMMA,     MAP, F16 | WIDE},
+    {"Digamma",         OP_DIGAMMA,    MAP, F16 | WIDE},
+    {"IsNan",           OP_IS_NAN,     MAP, FLOAT, .outputs = "bool"},
+    {"IsInf",           OP_IS_INF,     MAP, FLOAT, .outputs = "bool"},
+    {"IsFinite",        OP_IS_FINITE,  MAP, FLOAT, .outputs = "bool"},
+    {"Bucketize",       OP_BUCKETIZE,  MAP, INDEX | WIDE, "boundaries", .outputs = "i32"},
+    {"_UnaryOpsComposition", OP_IDENTITY, MAP, F16 | WIDE, "-op_names",
+     .refuse = tf_refuse_chain, .import = tf_import_composition},
+
+    {"AddV2",       OP_BINARY, MAP, NUMBER,              "op=add"},
+    {"Add",         OP_BINARY, MAP, SIGNED | U8 | FLOAT, "op=add"},
+    {"Sub",         OP_BINARY, MAP, NUMBER,              "op=sub"},
+    {"Mul",         OP_BINARY, MAP, NUMBER,              "op=mul"},
+    {"RealDiv",     OP_BINARY, MAP, FLOAT,               "op=div"},
+    {"Div",         OP_BINARY, MAP, NUMBER,              "op=div"},
+    {"FloorDiv",    OP_BINARY, MAP, NUMBER,              "op=floor_div"},
+    {"FloorMod",    OP_BINARY, MAP, NUMBER,              "op=floor_mod"},
+    {"Mod",         OP_BINARY, MAP, INDEX | WIDE,        "op=mod"},
+    {"TruncateMod", OP_BINARY, MAP, INDEX | WIDE,        "op=mod"},
+    {"Pow",         OP_BINARY, MAP, SIGNED | FLOAT,      "op=pow"},
+    {"Atan2",       OP_BINARY, MAP, FLOAT,               "op=atan2"},
+    {"Minimum",     OP_BINARY, MAP, NUMBER,              "op=min"},
+    {"Maximum",     OP_BINARY, MAP, NUMBER,              "op=max"},
+    {"LogicalAnd",  OP_BINARY, MAP, BOOL,                "op=and"},
+    {"LogicalOr",   OP_BINARY, MAP, BOOL,                "op=or"},
+    {"BitwiseAnd",  OP_BINARY, MAP, INTEGER,             "op=and"},
+    {"BitwiseOr",   OP_BINARY, MAP, INTEGER,             "op=or"},
+    {"BitwiseXor",  OP_BINARY, MAP, INTEGER,             "op=xor"},
+    {"LeftShift",   OP_BINARY, MAP, INTEGER,             "op=shl"},
+    {"RightShift",  OP_BINARY, MAP, INTEGER,             "op=shr"},
+
+    {"TruncateDiv",       OP_TRUNCATE_DIV,       MAP, NUMBER},
+    {"SquaredDifference", OP_SQUARED_DIFFERENCE, MAP, INDEX | FLOAT},
+    {"DivNoNan",          OP_DIV_NO_NAN,         MAP, FLOAT},
+    {"MulNoNan",          OP_MUL_NO_NAN,         MAP, FLOAT},
+    {"Xdivy",             OP_XDIVY,              MAP, FLOAT},
+    {"Xlogy",             OP_XLOGY,              MAP, FLOAT},
+    {"Xlog1py",           OP_XLOG1PY,            MAP, FLOAT},
+    {"AddN",              OP_ADD_N,              MAP, NUMBER, "-N"},
+    {"ClipByValue",       OP_CLIP,               MAP, SIGNED | U8 | U16 | FLOAT},
+    {"Select",            OP_CHOOSE_ROWS,        MAP, ANY},
+    {"SelectV2",          OP_CHOOSE,             MAP, ANY},
+
+    {"Equal",        OP_COMPARE, MAP, ANY,    "op=eq incompatible_shape_error", .outputs = "bool"},
+    {"NotEqual",     OP_COMPARE, MAP, ANY,    "op=ne incompatible_shape_error", .outputs = "bool"},
+    {"Less",         OP_COMPARE, MAP, NUMBER, "op=lt",                          .outputs = "bool"},
+    {"LessEqual",    OP_COMPARE, MAP, NUMBER, "op=le",                          .outputs = "bool"},
+    {"Greater",      OP_COMPARE, MAP, NUMBER, "op=lt swap=1",                   .outputs = "bool"},
+    {"GreaterEqual", OP_COMPARE, MAP, NUMBER, "op=le swap=1",                   .outputs = "bool"},
+    {"ApproximateEqual", OP_IS_CLOSE, MAP, WIDE, "tolerance",                   .outputs = "bool"},
+
+    {"Relu",           OP_RELU,            MAP, NUMBER},
+    {"Relu6",          OP_RELU6,           MAP, NUMBER},
+    {"LeakyRelu",      OP_LEAKY_RELU,      MAP, FLOAT, "alpha"},
+    {"Elu",            OP_ELU,             MAP, FLOAT},
+    {"Selu",           OP_SELU,            MAP, FLOAT},
+    {"Softplus",       OP_SOFTPLUS,        MAP, FLOAT},
+    {"Softsign",       OP_SOFTSIGN,        MAP, FLOAT},
+    {"_MklSwish",      OP_SWISH,           MAP, F16 | BF16 | F32},
+    {"ReluGrad",       OP_RELU_GRAD,       MAP, NUMBER},
+    {"Relu6Grad",      OP_RELU6_GRAD,      MAP, NUMBER},
+    {"LeakyReluGrad",  OP_LEAKY_RELU_GRAD, MAP, FLOAT, "alpha"},
+    {"EluGrad",        OP_ELU_GRAD,        MAP, FLOAT},
+    {"SeluGrad",       OP_SELU_GRAD,       MAP, FLOAT},
+    {"SoftplusGrad",   OP_SOFTPLUS_GRAD,   MAP, FLOAT},
+    {"SoftsignGrad",   OP_SOFTSIGN_GRAD,   MAP, FLOAT},
+    {"TanhGrad",       OP_TANH_GRAD,       MAP, FLOAT},
+    {"SigmoidGrad",    OP_SIGMOID_GRAD,    MAP, FLOAT},
+    {"SqrtGrad",       OP_SQRT_GRAD,       MAP, FLOAT},
+    {"RsqrtGrad",      OP_RSQRT_GRAD,      MAP, FLOAT},
+    {"ReciprocalGrad", OP_RECIPROCAL_GRAD, MAP, FLOAT},
+    {"InvGrad",        OP_RECIPROCAL_GRAD, MAP, FLOAT},
+
+    {"Shape",         OP_SHAPE_OF,        FREE, ANY, .outputs = "out_type"},
+    {"ShapeN",        OP_SHAPE_OF,        FREE, ANY, "-N", .outputs = "out_type", .repeat = "N",
+     .import = tf_import_each},
+    {"Size",          OP_SIZE_OF,         FREE, ANY, .outputs = "out_type"},
+    {"Rank",          OP_RANK_OF,         FREE, ANY, .outputs = "i32"},
+    {"BroadcastArgs", OP_BROADCAST_SHAPE, FREE, INDEX},
+    {"BroadcastGradientArgs", OP_BROADCAST_AXES, FREE, INDEX, .outputs = "T T"},
+    {"ConcatOffset",  OP_CONCAT_OFFSET,   FREE, INDEX, "-N", .type = "shape_type", .repeat = "N",
+     .import = tf_import_axis_first},
+    {"Fill",          OP_FILL,            MAP,  ANY},
+    {"ZerosLike",     OP_FILL_LIKE,       MAP,  ANY, "value=0"},
+    {"OnesLike",      OP_FILL_LIKE,       MAP,  ANY, "value=1"},
+    {"Range",         OP_RANGE,           MAP,  INDEX | FLOAT, .type = "Tidx",
+     .import = tf_import_range},
+
+    {"Reshape",            OP_RESHAPE_TO,   FREE, ANY},
+    {"ExpandDims",         OP_EXPAND_DIMS,  FREE, ANY},
+    {"Squeeze",            OP_SQUEEZE,      FREE, ANY, "squeeze_dims"},
+    {"Transpose",          OP_PERMUTE,      MAP,  ANY},
+    {"ConjugateTranspose", OP_PERMUTE,      MAP,  ANY},
+    {"BroadcastTo",        OP_BROADCAST_TO, MAP,  ANY},
+    {"Tile",               OP_TILE,         MAP,  ANY & ~U16},
+    {"ConcatV2",           OP_JOIN,         MAP,  ANY, "-N"},
+    {"Concat",             OP_JOIN,         MAP,  ANY, "-N", .import = tf_import_axis_first},
+    {"Pack",               OP_STACK,        MAP,  ANY, "axis -N"},
+    {"Unpack",             OP_UNSTACK,      MAP,  ANY, "axis results:num", .repeat = "num"},
+    {"Split",              OP_SPLIT,        MAP,  ANY, "results:num_split", .repeat = "num_split",
+     .import = tf_import_axis_first},
+    {"SplitV",             OP_SPLIT_SIZES,  MAP,  ANY, "results:num_split", .repeat = "num_split"},
+    {"ReverseV2",          OP_REVERSE,      MAP,  ANY},
+    {"Roll",               OP_ROLL,         MAP,  ANY},
+
+    {"Slice",            OP_CROP,               MAP, ANY},
+    {"StridedSlice",     OP_STRIDED_SLICE,      MAP, ANY, MASKS},
+    {"StridedSliceGrad", OP_STRIDED_SLICE_GRAD, MAP, ANY, MASKS},
+    {"Pad",              OP_PAD,                MAP, ANY},
+    {"PadV2",            OP_PAD,                MAP, ANY},
+    {"MirrorPad",        OP_MIRROR_PAD,         MAP, ANY, "mode", .refuse = tf_refuse_mirror_mode},
+    {"MatrixBandPart",   OP_BAND_PART,          MAP, ANY},
+
+    {"GatherV2",          OP_TAKE,               MAP, ANY, "batch_dims",        .type = "Tparams"},
+    {"Gather",            OP_TAKE,               MAP, ANY, "-validate_indices", .type = "Tparams"},
+    {"GatherNd",          OP_TAKE_ND,            MAP, ANY, "-bad_indices_policy", .type = "Tparams",
+     .refuse = tf_refuse_index_policy},
+    {"OneHot",            OP_ONE_HOT,            MAP, ANY, "axis"},
+    {"InvertPermutation", OP_INVERT_PERMUTATION, MAP, INDEX},
+    {"DynamicStitch",     OP_STITCH,             MAP, ANY, "-N", .import = tf_import_stitch},
+
+    {"SegmentSum",  OP_SEGMENTS, MAP, NUMBER, "combine=add",        .import = tf_import_segments},
+    {"SegmentMean", OP_SEGMENTS, MAP, NUMBER, "combine=add mean=1", .import = tf_import_segments},
+    {"SegmentProd", OP_SEGMENTS, MAP, NUMBER, "combine=mul",        .import = tf_import_segments},
+    {"SegmentMin",  OP_SEGMENTS, MAP, NUMBER, "combine=min",        .import = tf_import_segments},
+    {"SegmentMax",  OP_SEGMENTS, MAP, NUMBER, "combine=max",        .import = tf_import_segments},
+    {"UnsortedSegmentSum",  OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=add"},
+    {"UnsortedSegmentProd", OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=mul"},
+    {"UnsortedSegmentMin",  OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=min"},
+    {"UnsortedSegmentMax",  OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=max"},
+
+    {"Sum",           OP_REDUCTION, MAP, NUMBER, "combine=add keep_dims", .import = tf_import_sum},
+    {"Prod",          OP_REDUCTION, MAP, NUMBER, "combine=mul keep_dims"},
+    {"Min",           OP_REDUCTION, MAP, NUMBER, "combine=min keep_dims"},
+    {"Max",           OP_REDUCTION, MAP, NUMBER, "combine=max keep_dims"},
+    {"All",           OP_REDUCTION, MAP, BOOL,   "combine=min keep_dims"},
+    {"Any",           OP_REDUCTION, MAP, BOOL,   "combine=max keep_dims"},
+    {"Mean",          OP_MEAN,      MAP, NUMBER, "keep_dims"},
+    {"EuclideanNorm", OP_NORM,      MAP, FLOAT,  "keep_dims"},
+    {"L2Loss",        OP_L2_LOSS,   MAP, FLOAT},
+    {"ArgMin",        OP_ARG_BEST,  MAP, ANY,    "combine=min", .outputs = "output_type"},
+    {"ArgMax",        OP_ARG_BEST,  MAP, ANY,    "combine=max", .outputs = "output_type"},
+    {"Cumsum",        OP_CUMULATE,  MAP, NUMBER, "combine=add exclusive reverse"},
+    {"Cumprod",       OP_CUMULATE,  MAP, NUMBER, "combine=mul exclusive reverse"},
+    {"TopKV2",        OP_LARGEST,   MAP, NUMBER, "-sorted", .outputs = "T index_type",
+     .refuse = tf_refuse_unsorted},
+    {"InTopKV2",      OP_IN_TOP_K,  MAP, INDEX,  .outputs = "bool"},
+    {"InTopK",        OP_IN_TOP_K,  MAP, INDEX,  "-k", .outputs = "bool",
+     .import = tf_import_in_top_k},
+
+    {"MatMul",        OP_MATMUL, HEAVY, INDEX | FLOAT, "transpose_a transpose_b -grad_a -grad_b"},
+    {"BatchMatMul",   OP_MATMUL, HEAVY, INDEX | FLOAT,       "batch=equal " ADJOINTS},
+    {"BatchMatMulV2", OP_MATMUL, HEAVY, I16 | INDEX | FLOAT, "batch=broadcast " ADJOINTS},
+    {"BatchMatMulV3", OP_MATMUL, HEAVY, I16 | INDEX | BF16 | WIDE, "batch=broadcast " ADJOINTS,
+     .type = "Tout"},
+    {"Einsum",        OP_EINSUM, HEAVY, INDEX | FLOAT, "equation -N"},
+    {"_FusedMatMul",  OP_MATMUL, HEAVY, F16 | BF16 | F32,
+     "transpose_a transpose_b -num_args -fused_ops -epsilon -leakyrelu_alpha",
+     .refuse = tf_refuse_chain, .import = tf_import_fused_matmul},
+
+    {"BiasAdd",     OP_BIAS_ADD,      MAP, NUMBER, .format = "data_format"},
+    {"BiasAddV1",   OP_BIAS_ADD,      MAP, NUMBER},
+    {"BiasAddGrad", OP_BIAS_ADD_GRAD, MAP, NUMBER, .format = "data_format"},
+    {"Softmax",     OP_SOFTMAX,       MAP, FLOAT},
+    {"LogSoftmax",  OP_LOG_SOFTMAX,   MAP, FLOAT},
+    {"SoftmaxCrossEntropyWithLogits",       OP_CROSS_ENTROPY,        MAP, FLOAT, .outputs = "T T"},
+    {"SparseSoftmaxCrossEntropyWithLogits", OP_SPARSE_CROSS_ENTROPY, MAP, FLOAT, .outputs = "T T"},
+
+    APPLY("GradientDescent",          1, FLOAT,      "rule=descent"),
+    APPLY("Momentum",                 2, FLOAT,      "rule=momentum use_nesterov"),
+    RESOURCE_APPLY("KerasMomentum",   2, FLOAT,      "rule=keras_momentum use_nesterov"),
+    APPLY("Adam",                     3, FLOAT,      "rule=adam use_nesterov"),
+    RESOURCE_APPLY("AdamWithAmsgrad", 4, FLOAT,      "rule=amsgrad"),
+    APPLY("AdaMax",                   3, F16 | WIDE, "rule=adamax"),
+    APPLY("Adadelta",                 3, FLOAT,      "rule=adadelta"),
+    APPLY("Adagrad",                  2, FLOAT,      "rule=adagrad update_slots"),
+    APPLY("AdagradV2",                2, FLOAT,      "rule=adagrad_epsilon update_slots"),
+    APPLY("AdagradDA",                3, WIDE,       "rule=adagrad_dual"),
+    APPLY("RMSProp",                  3, FLOAT,      "rule=rms_prop"),
+    APPLY("CenteredRMSProp",          4, FLOAT,      "rule=centered_rms_prop"),
+    APPLY("Ftrl",                     3, FLOAT,      "rule=ftrl multiply_linear_by_lr"),
+    APPLY("FtrlV2",                   3, FLOAT,      "rule=ftrl_shrinkage multiply_linear_by_lr"),
+    APPLY("ProximalGradientDescent",  1, WIDE,       "rule=proximal_descent"),
+    APPLY("ProximalAdagrad",          2, WIDE,       "rule=proximal_adagrad"),
+    APPLY("AddSign",                  2, FLOAT,      "rule=add_sign"),
+    APPLY("PowerSign",                2, FLOAT,      "rule=power_sign"),
+};
+/* clang-format on */
+
+const tf_row *tf_find_row(const char *op, size_t length)
+{
+    for (int i = 0; length > 0 && i < BASE_COUNT(rows); i++) {
+        const char *name = rows[i].name;
+        if (name[0] == op[0] && strlen(name) == length && memcmp(name, op, length) == 0)
+            return &rows[i];
+    }
+    return NULL;
+}
+
+const char *tf_op_name(int i)
+{
+    return i >= 0 && i < BASE_COUNT(rows) ? rows[i].name : NULL;
+}
+
+const char *sw_internal_import_row(int i, unsigned *dtypes)
+{
+    const char *name = tf_op_name(i);
+    *dtypes = name ? rows[i].dtypes : 0;
+    return name;
+}
