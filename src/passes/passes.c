@@ -1,6 +1,7 @@
+/* The pass table. */
 #include "ir/verify.h"
 #include "passes/dump.h"
-#include "passes/pipeline.h"
+#include "passes/fuse.h"
 #include "passes/steps.h"
 
 #include <string.h>
@@ -12,9 +13,41 @@ enum { VERIFY_EACH_PASS = 0 };
 #endif
 enum { FUSION_LEVEL = 3 };
 
+typedef enum { PASS_PREPARE, PASS_SPECIALIZE, PASS_GENERATE } pass_phase;
+
+/* What a graph may hold. */
+typedef enum { PASS_IMPORTED, PASS_SHAPED, PASS_PRIMITIVES, PASS_GROUPS } pass_stage;
+
+typedef struct {
+    ir_context *context;
+    const pass_options *options;
+    const ir_graph *g;
+    kernel_program *program;
+    vir_program *bodies;
+} pass_state;
+
+typedef struct {
+    const char *name;
+    int level; /* From which it runs; at 0 it is required. */
+    pass_phase phase;
+    pass_stage leaves;
+    const ir_graph *(*transform)(const ir_graph *g, const pass_options *options);
+    void (*step)(pass_state *state); /* In its place, for a pass that needs or makes more. */
+} pass_row;
+
 static void infer(pass_state *s)
 {
     s->g = pass_infer(s->context, s->g, s->options);
+}
+
+static void schedule(pass_state *s)
+{
+    s->program = pass_schedule(s->g, s->options, &s->bodies);
+}
+
+static void emit(pass_state *s)
+{
+    pass_emit(s->context, s->program, s->bodies, s->options);
 }
 
 /* clang-format off */
@@ -29,6 +62,10 @@ static const pass_row pipeline[] = {
     {"algebra",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_algebra},
     {"patterns", 2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_patterns},
     {"prune",    1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_prune},
+    {"legalize", 0, PASS_GENERATE,   PASS_PRIMITIVES, pass_legalize},
+    {"fuse",     0, PASS_GENERATE,   PASS_GROUPS,     pass_fuse},
+    {"schedule", 0, PASS_GENERATE,   PASS_GROUPS,     .step = schedule},
+    {"emit",     0, PASS_GENERATE,   PASS_GROUPS,     .step = emit},
 };
 /* clang-format on */
 
@@ -100,15 +137,15 @@ static void verify(const ir_graph *g, pass_stage stage)
 typedef struct {
     pass_state *state;
     const pass_row *row;
-    int number;
 } row_run;
 
-static void run_row(void *context)
+static void run_body(void *context)
 {
     const row_run *run = context;
     const pass_row *row = run->row;
     pass_state *s = run->state;
     const char *prefix = s->options->dump_prefix;
+    int number = (int)(row - pipeline) + 1;
     bool had_program = s->program;
     int64_t start = trace_now();
 
@@ -120,18 +157,19 @@ static void run_row(void *context)
 
     /* The dump comes first: a broken graph is worth seeing. */
     if (prefix && !s->program)
-        pass_dump_graph(prefix, run->number, row->name, s->g);
+        pass_dump_graph(prefix, number, row->name, s->g);
     if (prefix && s->program && !had_program)
-        pass_dump_bodies(prefix, run->number, row->name, s->program, s->bodies);
+        pass_dump_bodies(prefix, number, row->name, s->program, s->bodies);
     if (VERIFY_EACH_PASS && !s->program)
         verify(s->g, row->leaves);
 }
 
-void pass_run_row(pass_state *state, const pass_row *row, int number)
+/* Also times, dumps and verifies. */
+static void run_row(pass_state *state, const pass_row *row)
 {
     sw_error error;
 
-    if (error_catch(run_row, &(row_run){state, row, number}, &error))
+    if (error_catch(run_body, &(row_run){state, row}, &error))
         return;
     if (error.status == SW_INTERNAL)
         error_append(&error, " (in the pass '%s')", row->name);
@@ -145,7 +183,7 @@ static pass_state run_phase(pass_phase phase, ir_context *context, const ir_grap
 
     for (int i = 0; i < BASE_COUNT(pipeline); i++)
         if (pipeline[i].phase == phase && pass_runs(options, pipeline[i].name))
-            pass_run_row(&state, &pipeline[i], i + 1);
+            run_row(&state, &pipeline[i]);
     return state;
 }
 
@@ -167,6 +205,11 @@ const ir_graph *pass_specialize(ir_context *context, const ir_graph *prepared,
     return run_phase(PASS_SPECIALIZE, context, prepared, options).g;
 }
 
+const kernel_program *pass_generate(const ir_graph *primitives, const pass_options *options)
+{
+    return run_phase(PASS_GENERATE, primitives->context, primitives, options).program;
+}
+
 const ir_graph *pass_run_named(ir_context *context, const char *name, const ir_graph *g,
                                const pass_options *options)
 {
@@ -177,7 +220,7 @@ const ir_graph *pass_run_named(ir_context *context, const char *name, const ir_g
         bool takes_shapes = row->phase != PASS_PREPARE && row->step != infer;
 
         if (strcmp(row->name, name) == 0 && takes_shapes == g->has_shapes) {
-            pass_run_row(&state, row, i + 1);
+            run_row(&state, row);
             return state.g;
         }
     }
