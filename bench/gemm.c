@@ -3,6 +3,7 @@
  *     gemm [-i set] [-t threads] [-s seconds for each figure] [part of a shape's name]
  *
  * The peak and the product are timed by turns, and each figure compares the fastest run of each.
+ * Other load on the machine distorts both.
  * Fails if the float32 product of size 1024 is under 85% with a vector instruction set. */
 #include "base/pool.h"
 #include "cpu/cpu.h"
@@ -44,6 +45,7 @@ static const shape shapes[] = {
     {"layer", 1, 128, 384, 1536, KEPT | EPILOGUE},
     {"layer", 1, 128, 1536, 384, KEPT | EPILOGUE},
     {"forward", 1, 20, 256, 1024, EPILOGUE},
+    {"forward", 1, 64, 1024, 1024, EPILOGUE},
     {"forward", 1, 128, 784, 512, EPILOGUE},
     {"forward", 1, 1024, 256, 256, EPILOGUE},
     {"forward", 1, 1024, 256, 2000, EPILOGUE},
@@ -52,6 +54,7 @@ static const shape shapes[] = {
     {"weight gradient", 1, 784, 128, 512, A_TRANSPOSED | EPILOGUE},
     {"weight gradient", 1, 256, 1024, 256, A_TRANSPOSED},
     {"weight gradient", 1, 1024, 1024, 256, A_TRANSPOSED},
+    {"weight gradient", 1, 2048, 256, 512, A_TRANSPOSED},
     {"attention", 12, 128, 32, 128, B_TRANSPOSED | HEADS},
     {"attention", 12, 128, 128, 32, HEADS},
     {"attention", 32, 128, 128, 64, A_TRANSPOSED},

@@ -27,8 +27,8 @@ INLINE void TYPED(finish_vector)(char *c, VECTOR sum, bool add, int lanes)
         TYPED(store_first)(c, add ? TYPED(load_first)(c, lanes) + sum : sum, lanes);
 }
 
-INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][MAX_VECTORS], const int vectors,
-                               const int rows, bool add, int last_lanes)
+INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][CPU_TILE_VECTORS],
+                               const int vectors, const int rows, bool add, int last_lanes)
 {
     char *c = t->c;
     const int64_t c_row = t->c_row;
@@ -39,13 +39,13 @@ INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][MAX_VECTORS], co
         UNROLLED
         for (int64_t j = 0; j < vectors; j++)
             TYPED(finish_vector)
-            (c + j * VECTOR_BYTES, sums[i][j], add, j == vectors - 1 ? last_lanes : LANES);
+        (c + j * VECTOR_BYTES, sums[i][j], add, j == vectors - 1 ? last_lanes : LANES);
     }
 }
 
 INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
 {
-    VECTOR sums[CPU_TILE_ROWS][MAX_VECTORS];
+    VECTOR sums[CPU_TILE_ROWS][CPU_TILE_VECTORS];
     const char *a = t->a, *b = t->b;
     const int64_t a_row = t->a_row, a_step = t->a_step, b_step = t->b_step;
 
@@ -67,7 +67,7 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
         }
         left -= steps;
         do {
-            VECTOR y[MAX_VECTORS];
+            VECTOR y[CPU_TILE_VECTORS];
             UNROLLED
             for (int64_t j = 0; j < vectors; j++)
                 y[j] = TYPED(load)(b + j * VECTOR_BYTES);

@@ -7,6 +7,7 @@ enum {
     MAX_SLICE = 256,      /* Steps of k. It fixes the bits, so it follows no cache size. */
     MAX_DOT_SLICE = 2048, /* Each lane sums only a part of these. */
     MAX_STRIP = 48,       /* Rows. */
+    TLB_BYTES = 64 * 4096,
     MAX_BLOCK_COLUMNS = 1024,
     MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
 
@@ -52,41 +53,57 @@ static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
         l->b_column = l->operand_size;
 }
 
-/* The width follows from n alone, as a kept b needs. */
-static void choose_tile(cpu_gemm_layout *l)
+/* A kept b needs a width that follows from n alone. Otherwise a row or two take the widest tile
+ * that there is, to have enough sums under way and to read b in long runs. */
+static void choose_tile(cpu_gemm_layout *l, bool kept)
 {
     const cpu_gemm_kernels *kernels = l->kernels;
-    int64_t vectors = cpu_parts(l->n, kernels->lanes);
+    int64_t needed = cpu_parts(l->n, kernels->lanes);
+    int64_t vectors = needed > kernels->max_vectors ? kernels->panel_vectors : needed;
 
-    if (vectors > kernels->max_vectors)
-        vectors = kernels->panel_vectors;
+    while (!kept && 2 * vectors <= cpu_min(needed, CPU_TILE_VECTORS) &&
+           kernels->rows[2 * vectors - 1] >= l->m)
+        vectors *= 2;
     l->width = (int32_t)(vectors * kernels->lanes);
     l->height = (int32_t)cpu_parts(l->m, cpu_parts(l->m, kernels->rows[vectors - 1]));
 }
 
-static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_gemm *g)
+/* Whether a slice's steps, that far apart, fall into too few sets of a cache to stay in it. */
+static bool crowds(const cpu_gemm_layout *l, int64_t step, int64_t cache_bytes)
 {
-    bool native = l->operand_size == l->size;
-    int64_t vector_bytes = (int64_t)l->kernels->lanes * l->size;
-
-    if (native && l->m == 1 && l->a_step == l->size && l->b_step == l->size && g->k >= 4)
-        return CPU_DOTS;
-    if (g->b_is_kept && !l->swapped)
-        return CPU_KEPT;
-    if (!native || l->b_column != l->size)
-        return CPU_PACKED;
-    /* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
-    bool compact = l->b_step % vector_bytes == 0 && llabs(l->b_step) <= 2LL * l->width * l->size;
-    return compact || l->m <= 2LL * l->height ? CPU_IN_PLACE : CPU_PACKED;
+    return (step & -step) * l->slice > cache_bytes;
 }
 
-/* Each step of a transposed a is on another cache line, which a tile uses little of. */
+static bool suits_dots(const cpu_gemm_layout *l, int64_t k)
+{
+    return l->m == 1 && l->operand_size == l->size && l->a_step == l->size &&
+           l->b_step == l->size && k >= 4;
+}
+
+/* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
+static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_target *target)
+{
+    int64_t panel_bytes = (int64_t)l->width * l->size, tiles = cpu_parts(l->m, l->height);
+
+    if (l->operand_size != l->size || l->b_column != l->size)
+        return CPU_PACKED;
+    if (l->b_step % ((int64_t)l->kernels->lanes * l->size) ||
+        crowds(l, l->b_step, target->l2_bytes))
+        return tiles <= 2 ? CPU_IN_PLACE : CPU_PACKED;
+    return tiles <= 8 || llabs(l->b_step) <= 2 * panel_bytes ? CPU_IN_PLACE : CPU_PACKED;
+}
+
+/* Each step of a transposed a is on another cache line. A wide tile has the time to fetch it from
+ * L2; many narrow ones would fetch it again and again, and from more pages than the TLB holds. */
 static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target *target)
 {
     if (l->operand_size != l->size)
         return CPU_WIDENED;
-    bool spread = l->a_row == l->size && llabs(l->a_step) * l->slice > target->l1_bytes;
-    return spread ? CPU_PACKED : CPU_IN_PLACE;
+    if (l->a_row != l->size || l->n <= l->width)
+        return CPU_IN_PLACE;
+    bool narrow = l->width * l->size <= CPU_LINE && l->n >= 8LL * l->width;
+    bool spread = llabs(l->a_step) * l->slice > TLB_BYTES;
+    return (narrow && spread) || crowds(l, l->a_step, target->l2_bytes) ? CPU_PACKED : CPU_IN_PLACE;
 }
 
 static int64_t batch_count(const cpu_gemm_layout *l, const kernel_gemm *g)
@@ -251,11 +268,12 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     gemm = &plan->gemm;
     fold_batch(&l, gemm);
     orient(&l, gemm);
-    choose_tile(&l);
-    l.b_access = choose_b_access(&l, gemm);
+    bool dots = suits_dots(&l, gemm->k), kept = gemm->b_is_kept && !l.swapped;
+    choose_tile(&l, kept);
     /* Even slices, which start on cache lines. */
-    int64_t slices = cpu_parts(gemm->k, l.b_access == CPU_DOTS ? MAX_DOT_SLICE : MAX_SLICE);
+    int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : MAX_SLICE);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
+    l.b_access = dots ? CPU_DOTS : kept ? CPU_KEPT : choose_b_access(&l, target);
     l.a_access = choose_a_access(&l, target);
     plan->tasks = choose_blocks(&l, target, gemm, threads);
     choose_strip(&l, target);

@@ -8,7 +8,7 @@
 enum {
     CPU_LINE = 64,       /* Bytes in a cache line. */
     CPU_TILE_ROWS = 8,   /* No microkernel has more rows, */
-    CPU_TILE_VECTORS = 5 /* or more vectors in a row. */
+    CPU_TILE_VECTORS = 8 /* or more vectors in a row. */
 };
 
 /* Runs of cache lines that will be read soon, and how far their prefetch has come. */
@@ -37,8 +37,8 @@ typedef struct {
 
 typedef struct {
     int lanes, stretch;
-    int panel_vectors, max_vectors; /* The width of the best tile, and of the widest. */
-    int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1. */
+    int panel_vectors, max_vectors; /* Of the best tile, and of the widest that is tall too. */
+    int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1; or 0. */
     void (*tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile); /* By vectors - 1, rows - 1. */
 
     /* Cuts the block into panels of `width` elements, a multiple of lanes, and writes each as

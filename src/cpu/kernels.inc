@@ -19,7 +19,9 @@
 #endif
 
 /* f(vectors, rows) for all rows up to the number in the name. */
-#define ROWS_4(f, v) f(v, 1) f(v, 2) f(v, 3) f(v, 4)
+#define ROWS_1(f, v) f(v, 1)
+#define ROWS_2(f, v) ROWS_1(f, v) f(v, 2)
+#define ROWS_4(f, v) ROWS_2(f, v) f(v, 3) f(v, 4)
 #define ROWS_5(f, v) ROWS_4(f, v) f(v, 5)
 #define ROWS_6(f, v) ROWS_5(f, v) f(v, 6)
 #define ROWS_8(f, v) ROWS_6(f, v) f(v, 7) f(v, 8)

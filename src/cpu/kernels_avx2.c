@@ -15,10 +15,10 @@
 #define VECTOR_BYTES 32
 #define F64_LANES(f, x) f(0, x), f(1, x), f(2, x), f(3, x)
 #define F32_LANES(f, x) F64_LANES(f, x), f(4, x), f(5, x), f(6, x), f(7, x)
-#define EACH_TILE(f) f(1, 8) f(2, 6) f(3, 4)
+#define EACH_TILE(f) f(1, 8) f(2, 6) f(3, 4) f(4, 2) f(5, 1) f(6, 1) f(7, 1) f(8, 1)
 #define PANEL_VECTORS 2
 #define MAX_VECTORS 3
-#define STRETCH 64
+#define STRETCH 32
 
 typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
