@@ -9,8 +9,14 @@
  *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch
  *   only that many elements. */
 
+/* A sanitizer would take most of a minute to instrument all the specialized copies. */
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE static inline
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #if defined(__clang__) || __GNUC__ >= 12
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
