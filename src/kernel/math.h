@@ -36,8 +36,8 @@ double kernel_rounder(const kernel_math_tables *t);
 vir_ref kernel_horner(vir_builder *b, const kernel_polynomial *p, int first, double scale,
                       vir_ref x);
 
-/* `usual`, but one lane at a time by the C library where `rare` holds. op is SIN, COS or TAN, which
- * ignore y, or MOD or POW. */
+/* `usual`, but one lane at a time by the C library where `rare` holds. op is SIN, COS or TAN,
+ * which ignore y, or MOD or POW. */
 vir_ref kernel_libm_where(vir_builder *b, ops_id op, vir_ref rare, vir_ref x, vir_ref y,
                           vir_ref usual);
 

@@ -145,7 +145,8 @@ static vir_ref pow_of_singles(vir_builder *b, vir_ref x, vir_ref y)
 {
     vir_ref result = pow_of_size(b, absolute(b, x), y);
     vir_ref broken = has_fraction(b, y);
-    vir_ref odd = vir_binary(b, VIR_XOR, broken, has_fraction(b, op_real(b, VIR_MUL, y, 0.5)));
+    vir_ref not_even = has_fraction(b, op_real(b, VIR_MUL, y, 0.5));
+    vir_ref odd = vir_binary(b, VIR_AND, not_even, invert(b, broken));
     vir_ref negative = op_real(b, VIR_LT, x, 0);
 
     negative = vir_binary(b, VIR_AND, negative, op_real(b, VIR_NE, x, -INFINITY));

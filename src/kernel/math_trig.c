@@ -118,21 +118,18 @@ vir_ref kernel_acos(vir_builder *b, vir_ref x)
     return vir_select(b, steep, outer, turned(b, 1, -1, with_sign_of(b, arc, x)));
 }
 
-/* atan(slope), or where `steep` holds atan(1 / slope), for a slope from 0 to 1. */
-static vir_ref first_quadrant(vir_builder *b, vir_ref slope, vir_ref steep)
+/* For a slope from 0 to 1. */
+static vir_ref arc_of_slope(vir_builder *b, vir_ref slope)
 {
-    vir_ref arc =
-        odd_polynomial(b, &kernel_tables_for(b, slope)->atan, slope, mul(b, slope, slope));
-
-    return vir_select(b, steep, turned(b, 1, -1, arc), arc);
+    return odd_polynomial(b, &kernel_tables_for(b, slope)->atan, slope, mul(b, slope, slope));
 }
 
 vir_ref kernel_atan(vir_builder *b, vir_ref x)
 {
     vir_ref size = absolute(b, x), steep = real_op(b, VIR_LT, 1, size);
-    vir_ref slope = vir_select(b, steep, real_op(b, VIR_DIV, 1, size), size);
+    vir_ref arc = arc_of_slope(b, vir_select(b, steep, real_op(b, VIR_DIV, 1, size), size));
 
-    return with_sign_of(b, first_quadrant(b, slope, steep), x);
+    return with_sign_of(b, vir_select(b, steep, turned(b, 1, -1, arc), arc), x);
 }
 
 vir_ref kernel_atan2(vir_builder *b, vir_ref y, vir_ref x)
@@ -145,7 +142,8 @@ vir_ref kernel_atan2(vir_builder *b, vir_ref y, vir_ref x)
     vir_ref even = except(b, real(b, x, 1), op_real(b, VIR_EQ, run, 0), 0);
     slope = vir_select(b, vir_binary(b, VIR_EQ, rise, run), even, slope);
 
-    vir_ref arc = first_quadrant(b, slope, steep);
+    vir_ref arc = with_sign_of(b, arc_of_slope(b, slope), x);
     vir_ref leftward = op_whole(b, VIR_LT, to_bits(b, x), 0);
-    return with_sign_of(b, vir_select(b, leftward, turned(b, 2, -1, arc), arc), y);
+    vir_ref flat = vir_select(b, leftward, turned(b, 2, 1, arc), arc);
+    return with_sign_of(b, vir_select(b, steep, turned(b, 1, -1, arc), flat), y);
 }

@@ -28,9 +28,9 @@ static double sigmoid(double x)
     return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
 }
 
-static double floor_mod(double x, double y)
+static double floor_mod(ir_dtype dtype, double x, double y)
 {
-    double rest = fmod(x, y);
+    double rest = rounded(dtype, fmod(x, y));
 
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
@@ -74,7 +74,7 @@ static double on_floats(ops_id op, ir_dtype dtype, double x, double y)
     case OP_DIV: return x / y;
     case OP_MOD: return fmod(x, y);
     case OP_FLOOR_DIV: return floor(rounded(dtype, x / y));
-    case OP_FLOOR_MOD: return floor_mod(x, y);
+    case OP_FLOOR_MOD: return floor_mod(dtype, x, y);
     case OP_POW: return pow(x, y);
     case OP_ATAN2: return atan2(x, y);
     case OP_MIN: return isnan(y) || y < x ? y : x;
