@@ -133,25 +133,30 @@ static mir_vector fold_bools(mir *m, vir_op op, mir_vector x)
     return binary(m, VIR_LT, VIR_I32, constant(m, VIR_I32, 0), bits);
 }
 
-/* Combines the lanes of one register, and leaves the result in each. */
+/* Combines the lanes of one register into its first. */
 static mir_vector fold_numbers(mir *m, vir_op op, vir_type type, mir_vector x)
 {
-    for (int bytes = mir_vector_bytes(m) / 2; bytes >= mir_lane_bytes(type); bytes /= 2)
-        x = binary(m, op, type, x, uniform(m->isa->swap(m, bytes, x.part[0])));
+    for (int bytes = mir_vector_bytes(m) / 2; bytes >= mir_lane_bytes(type); bytes /= 2) {
+        mir_vector second = uniform(m->isa->second(m, bytes, x.part[0]));
+        int first = m->insts.count;
+
+        x = binary(m, op, type, x, second);
+        m->isa->shorten(m, first, bytes);
+    }
     return x;
 }
 
-/* Looks for a NaN once, beside the chain of steps. Lanes may end with zeros of different signs. */
+/* Looks for a NaN once, beside the chain of steps. */
 static mir_vector fold_extreme(mir *m, vir_op op, vir_type type, mir_vector x)
 {
     mir_vector any_nan = fold_bools(m, VIR_OR, binary(m, VIR_NE, type, x, x));
     mir_vector nan = constant(m, type, type == VIR_F32 ? 0x7fc00000 : UINT64_C(0x7ff8) << 48);
 
     x = fold_numbers(m, op == VIR_MIN ? VIR_LESSER : VIR_GREATER, type, x);
-    x = uniform(m->isa->spread(m, mir_lane_bytes(type), x.part[0]));
-    return uniform(choose(m, type, any_nan.part[0], nan, x).part[0]);
+    return choose(m, type, any_nan.part[0], nan, x);
 }
 
+/* A number is right only in lane 0. */
 static mir_vector fold(lowering *l, vir_ref ref)
 {
     mir *m = l->m;
@@ -214,14 +219,56 @@ static mir_address uniform_address(lowering *l, const vir_inst *inst)
     return lower_address(l->m, l->values[inst->in[0]].index, lower_constant(0), 1);
 }
 
-static mir_vector operate(lowering *l, const vir_inst *inst, int copy)
+static void store_uniform(lowering *l, const vir_inst *inst)
 {
-    mir_vector in[3] = {0};
-    vir_type from = l->at[inst->in[inst->op == VIR_SELECT]].type;
+    const lower_value *value = &l->values[inst->in[2]];
+    int bytes = mir_element_bytes(l->at[inst->in[2]].type, (vir_memory)inst->imm);
+    mir_ref piece = value->lone ? value->lone : value->vectors[0].part[0];
+
+    l->m->isa->store_lane(l->m, piece, 0, bytes, uniform_address(l, inst));
+}
+
+static mir_vector spread(lowering *l, vir_ref ref, mir_vector x)
+{
+    if (l->at[ref].type == VIR_BOOL)
+        return x;
+    l->values[ref].lone = x.part[0];
+    return uniform(l->m->isa->spread(l->m, mir_lane_bytes(l->at[ref].type), x.part[0]));
+}
+
+/* Arithmetic on a total goes on in lane 0, and so does not wait for it to be spread. */
+static bool stays_lone(const lowering *l, const vir_inst *inst)
+{
+    bool any = false;
 
     for (int i = 0; i < 3 && inst->in[i] != VIR_NO_REF; i++)
-        in[i] = lower_operand(l, inst->in[i], copy);
-    return l->m->isa->operate(l->m, inst->op, from, inst->type, inst->imm, in);
+        any |= l->values[inst->in[i]].lone != 0;
+    return any && !inst->varying && inst->op <= VIR_ROUND;
+}
+
+static mir_vector operate(lowering *l, vir_ref ref, int copy)
+{
+    mir *m = l->m;
+    const vir_inst *inst = &l->at[ref];
+    vir_type from = l->at[inst->in[inst->op == VIR_SELECT]].type;
+    bool is_lone = stays_lone(l, inst);
+    mir_vector in[3] = {0};
+
+    for (int i = 0; i < 3 && inst->in[i] != VIR_NO_REF; i++) {
+        mir_ref lone = l->values[inst->in[i]].lone;
+        in[i] = is_lone && lone ? uniform(lone) : lower_operand(l, inst->in[i], copy);
+    }
+
+    int first = m->insts.count;
+    mir_vector result = m->isa->operate(m, inst->op, from, inst->type, inst->imm, in);
+    if (is_lone) {
+        m->isa->shorten(m, first, mir_lane_bytes(from));
+        return spread(l, ref, result);
+    }
+    if (inst->varying && lower_mask(l, copy) && l->step.last_count && !mir_is_wide(from) &&
+        !mir_is_wide(inst->type))
+        m->isa->shorten(m, first, 4 * l->step.last_count);
+    return result;
 }
 
 static mir_vector vector_of(lowering *l, vir_ref ref, int copy)
@@ -242,10 +289,10 @@ static mir_vector vector_of(lowering *l, vir_ref ref, int copy)
     case VIR_GATHER: return lower_load(l, inst, copy);
     case VIR_TOTAL:
         if (l->values[inst->in[0]].folded)
-            return fold(l, inst->in[0]);
+            return spread(l, ref, fold(l, inst->in[0]));
         return lower_operand(l, inst->in[0], copy);
     case VIR_CALL: return call(l, inst, copy);
-    default: return operate(l, inst, copy);
+    default: return operate(l, ref, copy);
     }
 }
 
@@ -386,12 +433,7 @@ static void lower_range(lowering *l, vir_ref first, vir_ref end)
         case VIR_POSITION: lower_positions(l, inst->type, l->values[ref].vectors); break;
         case VIR_ACCUMULATOR: start_accumulator(l, ref); break;
         case VIR_ACCUMULATE: accumulate(l, inst); break;
-        case VIR_STORE_UNIFORM: {
-            int bytes = mir_element_bytes(l->at[inst->in[2]].type, (vir_memory)inst->imm);
-            mir_ref value = lower_operand(l, inst->in[2], 0).part[0];
-            l->m->isa->store_lane(l->m, value, 0, bytes, uniform_address(l, inst));
-            break;
-        }
+        case VIR_STORE_UNIFORM: store_uniform(l, inst); break;
         case VIR_STORE:
         case VIR_STORE_STRIDED:
         case VIR_SCATTER:

@@ -26,6 +26,7 @@ typedef struct {
     bool has_index; /* A uniform integer may have one too, sign-extended. */
     lower_index index;
     mir_vector vectors[LOWER_MOST_COPIES]; /* A value that is not varying has only the first. */
+    mir_ref lone; /* If any, a uniform value that is right in lane 0 alone, which comes sooner. */
 } lower_value;
 
 /* One step of the vector loop: some vectors side by side. Only the last may be partial. */

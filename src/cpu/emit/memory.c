@@ -68,7 +68,7 @@ static elements locate(lowering *l, const vir_inst *inst, vir_type type, int cop
     lower_index position = lower_position(l, copy);
     if (e.contiguous)
         e.access.address = lower_address(m, e.start, position, e.bytes);
-    if (!e.contiguous || !m->isa->can_access(m, &e.access, inst->type == VIR_VOID)) {
+    if (!e.contiguous || !m->isa->can_access(m, &e.access)) {
         lower_index distance = lower_arithmetic(m, VIR_MUL, position, e.stride);
         e.start = lower_arithmetic(m, VIR_ADD, e.start, distance);
         e.contiguous = false;

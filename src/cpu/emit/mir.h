@@ -133,14 +133,18 @@ typedef struct {
     /* Picking instructions. `operate` does any vir_op from VIR_ADD to VIR_TO_HALF. */
     mir_vector (*operate)(mir *m, vir_op op, vir_type from, vir_type to, int64_t imm,
                           const mir_vector *in);
+    /* Says that only the first bytes matter to the operation from instruction `first` on, which
+     * does not change the width of lanes. */
+    void (*shorten)(mir *m, int first, int bytes);
     mir_ref (*first_lanes)(mir *m, int count); /* A constant bool. */
     mir_ref (*lane_bits)(mir *m, mir_ref condition);
     mir_ref (*splat)(mir *m, int bytes, mir_ref general);
     mir_ref (*first)(mir *m, int bytes, mir_ref vector);  /* Lane 0, in a general register. */
     mir_ref (*spread)(mir *m, int bytes, mir_ref vector); /* Lane 0, in all lanes. */
-    mir_ref (*swap)(mir *m, int bytes, mir_ref vector);   /* Neighbouring blocks trade places. */
+    mir_ref (*second)(mir *m, int bytes,
+                      mir_ref vector); /* The second block, moved to the start. */
     mir_ref (*load_uniform)(mir *m, int bytes, mir_address address); /* Of 4 or 8 bytes. */
-    bool (*can_access)(const mir *m, const mir_access *access, bool is_store);
+    bool (*can_access)(const mir *m, const mir_access *access);
     mir_vector (*load)(mir *m, const mir_access *access);
     void (*store)(mir *m, const mir_access *access, mir_vector value);
 

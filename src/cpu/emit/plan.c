@@ -4,6 +4,7 @@
 
 enum {
     LONGEST_STEP = 640,       /* In instructions. */
+    LONGEST_PAIR = 2560,      /* One long chain alone would leave most of the processor idle. */
     TEMPORARIES = 2,          /* Registers for sequences, and for operands that come from memory. */
     VECTORS_FOR_EACH_SUM = 4, /* A shorter chain is not worth another accumulator. */
 };
@@ -83,7 +84,7 @@ static bool fits(const lowering *l, vir_ref loop, const int *peak, int copies)
 {
     const uint32_t *registers = l->m->isa->registers;
 
-    return copies * l->values[loop].cost <= LONGEST_STEP &&
+    return copies * l->values[loop].cost <= (copies == 2 ? LONGEST_PAIR : LONGEST_STEP) &&
            copies * peak[MIR_VECTOR] + TEMPORARIES <= __builtin_popcount(registers[MIR_VECTOR]) &&
            copies * peak[MIR_MASK] <= __builtin_popcount(registers[MIR_MASK]);
 }

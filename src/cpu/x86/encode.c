@@ -25,6 +25,7 @@ enum {
     MOVSXD = 0x63,
     IMUL_IMM = 0x69,
     WITH_IMM = 0x81, /* Its digit is bits 3 to 5 of one of the first five. */
+    MOV_STORE_BYTE = 0x88,
     MOV_STORE = 0x89,
     MOV = 0x8b,
     LEA = 0x8d,
@@ -55,7 +56,7 @@ typedef struct {
     enum { REGISTER, MEMORY, POOL } kind;
     int base, index, scale; /* A register is its base. */
     int32_t offset;         /* In the pool: from the start of the code. */
-    int bytes;              /* That a vector instruction touches. */
+    int bytes;              /* That a vector instruction touches; 0 for its full length. */
     bool broadcast;
 } operand;
 
@@ -74,7 +75,7 @@ static operand home_of(const mir *m, mir_ref ref)
     const mir_value *value = &m->values.at[ref];
 
     if (!value->pool)
-        return in_memory(X86_RSP, value->slot, mir_vector_bytes(m));
+        return in_memory(X86_RSP, value->slot, 0);
     return (operand){POOL, 0, NONE, .offset = -value->pool,
                      .broadcast = value->repeats && m->isa->broadcasts};
 }
@@ -152,7 +153,10 @@ static void put_operands(mir *m, int reg, const operand *rm, int unit, int trail
 
 static void put_sized(mir *m, bool wide, unsigned opcode, int reg, operand rm, int trailing)
 {
-    put(m, 0x40 | (unsigned)wide << 3 | bit(reg, 3) << 2 | bit(rm.index, 3) << 1 | bit(rm.base, 3));
+    unsigned rex = (unsigned)wide << 3 | bit(reg, 3) << 2 | bit(rm.index, 3) << 1 | bit(rm.base, 3);
+
+    if (rex || opcode == MOV_STORE_BYTE)
+        put(m, 0x40 | rex);
     if (opcode > 0xff)
         put(m, 0x0f);
     put(m, opcode);
@@ -211,7 +215,11 @@ static void put_vector(mir *m, uint32_t op, int reg, int second, operand rm, int
         put(m, (unsigned)w << 7 | vvvv | length << 2 | prefix);
     }
     put(m, op);
-    put_operands(m, reg, &rm, is_evex ? rm.bytes : 1, op & (X86_IMM | X86_BLEND) ? 1 : 0);
+    put_operands(m, reg, &rm,
+                 !is_evex   ? 1
+                 : rm.bytes ? rm.bytes
+                            : 16 << length,
+                 op & (X86_IMM | X86_BLEND) ? 1 : 0);
 }
 
 static void encode_fused(mir *m, uint32_t op, const mir_step *step)
@@ -391,7 +399,7 @@ static void encode_store(mir *m, const mir_inst *inst, const mir_step *step)
 {
     if (inst->bytes == 2)
         put(m, 0x66);
-    put_sized(m, inst->bytes == 8, MOV_STORE - (inst->bytes == 1), step->in[0],
+    put_sized(m, inst->bytes == 8, inst->bytes == 1 ? MOV_STORE_BYTE : MOV_STORE, step->in[0],
               address_of(inst, step), 0);
 }
 

@@ -4,13 +4,14 @@
 #include "cpu/x86/x86.h"
 
 #define SHARED                                                                                     \
-    .parameters = {X86_RDI, X86_RSI}, .operate = x86_operate, .first_lanes = x86_first_lanes,      \
-    .lane_bits = x86_lane_bits, .splat = x86_splat, .first = x86_first, .spread = x86_spread,      \
-    .swap = x86_swap, .load_uniform = x86_load_uniform, .can_access = x86_can_access,              \
-    .load = x86_load, .store = x86_store, .load_lane = x86_load_lane,                              \
-    .store_lane = x86_store_lane, .join = x86_join, .split = x86_split, .encode = x86_encode,      \
-    .enter = x86_enter, .leave = x86_leave, .call_stub = x86_call_stub,                            \
-    .skip_unless = x86_skip_unless, .land = x86_land, .repeat = x86_repeat
+    .parameters = {X86_RDI, X86_RSI}, .operate = x86_operate, .shorten = x86_shorten,              \
+    .first_lanes = x86_first_lanes, .lane_bits = x86_lane_bits, .splat = x86_splat,                \
+    .first = x86_first, .spread = x86_spread, .second = x86_second,                                \
+    .load_uniform = x86_load_uniform, .can_access = x86_can_access, .load = x86_load,              \
+    .store = x86_store, .load_lane = x86_load_lane, .store_lane = x86_store_lane,                  \
+    .join = x86_join, .split = x86_split, .encode = x86_encode, .enter = x86_enter,                \
+    .leave = x86_leave, .call_stub = x86_call_stub, .skip_unless = x86_skip_unless,                \
+    .land = x86_land, .repeat = x86_repeat
 
 enum { GENERAL_REGISTERS = 0xffff & ~(1 << X86_RSP) };
 

@@ -31,15 +31,11 @@ enum {
     VBROADCASTSS = X86_66_38 | 0x18,
     VBROADCASTSD = X86_66_38 | 0x19 | X86_EVEX_W,
     VPBROADCAST_GENERAL = X86_66_38 | 0x7c,
-    VPERMILPS = X86_66_3A | 0x04,
-    VPERM2F128 = X86_66_3A | 0x06,
-    VSHUFF32X4 = X86_66_3A | 0x23,
+    VUNPCKHPD = X86_66 | 0x15 | X86_128 | X86_EVEX_W,
+    VMOVSHDUP = X86_F3 | 0x16 | X86_128,
     VMOVMSKPS = X86_0F | 0x50,
     KMOVW_TO_GENERAL = X86_0F | 0x93 | X86_VEX | X86_128,
 };
-
-/* Orders of four items. */
-enum { SWAP_PAIRS = 0x4e, SWAP_NEIGHBOURS = 0xb1 };
 
 mir_ref x86_first_lanes(mir *m, int count)
 {
@@ -86,13 +82,13 @@ mir_ref x86_spread(mir *m, int bytes, mir_ref vector)
     return x86_emit(m, bytes == 8 ? VBROADCASTSD : VBROADCASTSS, vector, 0);
 }
 
-mir_ref x86_swap(mir *m, int bytes, mir_ref vector)
+mir_ref x86_second(mir *m, int bytes, mir_ref vector)
 {
-    if (bytes < 16)
-        return x86_emit_imm(m, VPERMILPS, vector, 0, bytes == 8 ? SWAP_PAIRS : SWAP_NEIGHBOURS);
-    if (!x86_has_512(m))
-        return x86_emit_imm(m, VPERM2F128, vector, vector, 1);
-    return x86_emit_imm(m, VSHUFF32X4, vector, vector, bytes == 32 ? SWAP_PAIRS : SWAP_NEIGHBOURS);
+    if (bytes == 32)
+        return x86_upper_half(m, vector);
+    if (bytes == 16)
+        return x86_emit_imm(m, VEXTRACTI128 | X86_256, vector, 0, 1);
+    return x86_emit(m, bytes == 8 ? VUNPCKHPD : VMOVSHDUP, vector, bytes == 8 ? vector : 0);
 }
 
 static mir_ref read_memory(mir *m, mir_inst inst, mir_address address, int bytes)
@@ -140,14 +136,47 @@ static void store_plain(mir *m, mir_ref x, mir_address address, int bytes)
     write_memory(m, (mir_inst){.op = op, .in = {x}}, address, bytes);
 }
 
-/* AVX2 masks only whole elements, and some processors store them slower than lane by lane. */
-bool x86_can_access(const mir *m, const mir_access *access, bool is_store)
+/* Of the largest plain move that fits. */
+static int leading_bytes(int bytes)
 {
-    int bytes = access->count * mir_element_bytes(access->type, access->memory);
+    return 1 << (31 - __builtin_clz((unsigned)bytes));
+}
 
-    if (x86_has_512(m) || is_plain(bytes))
-        return true;
-    return access->memory == VIR_MEM_WHOLE && (!is_store || !access->count);
+static mir_address advanced(mir_address address, int bytes)
+{
+    address.offset += bytes;
+    return address;
+}
+
+/* Any multiple of 4 bytes, in plain moves. */
+static mir_ref load_exactly(mir *m, mir_address address, int bytes)
+{
+    int first = leading_bytes(bytes);
+    mir_ref low = load_plain(m, address, first);
+
+    if (first == bytes)
+        return low;
+    if (first == 8)
+        return x86_load_lane(m, low, 2, 4, advanced(address, first));
+
+    mir_ref high = load_exactly(m, advanced(address, first), bytes - first);
+    return first == 16 ? x86_emit_imm(m, VINSERTI128, low, high, 1) : x86_join_halves(m, low, high);
+}
+
+static void store_exactly(mir *m, mir_ref x, mir_address address, int bytes)
+{
+    int first = leading_bytes(bytes);
+
+    store_plain(m, x, address, first);
+    if (first != bytes)
+        store_exactly(m, x86_second(m, first, x), advanced(address, first), bytes - first);
+}
+
+/* AVX2 masks only whole elements. */
+bool x86_can_access(const mir *m, const mir_access *access)
+{
+    return x86_has_512(m) || access->memory == VIR_MEM_WHOLE ||
+           is_plain(access->count * mir_element_bytes(access->type, access->memory));
 }
 
 static uint32_t widening(vir_memory memory)
@@ -185,17 +214,18 @@ static void store_narrow(mir *m, const mir_access *access, mir_ref x)
 typedef struct {
     mir_address address;
     int bytes;    /* 0 if it holds nothing. */
-    mir_ref mask; /* None if a plain move will do. */
+    mir_ref mask; /* None if plain moves will do. */
 } share;
 
-static share share_of(mir *m, const mir_access *access, int part)
+/* A masked store holds up later loads from anywhere in its width, such as those of the next row.
+ * So a known length is stored in plain moves, and loaded in them too if it takes few. */
+static share share_of(mir *m, const mir_access *access, int part, bool is_store)
 {
     int full = mir_vector_bytes(m);
     int bytes = access->count * mir_lane_bytes(access->type) - part * full;
-    share s = {access->address, bytes < 0 ? 0 : bytes < full ? bytes : full};
+    share s = {advanced(access->address, part * full), bytes < 0 ? 0 : bytes < full ? bytes : full};
 
-    s.address.offset += part * full;
-    if (!access->count || (s.bytes && !is_plain(s.bytes))) {
+    if (!access->count || (!is_store && __builtin_popcount((unsigned)s.bytes) > 2)) {
         s.bytes = full;
         s.mask = mir_is_wide(access->type) ? x86_wide_mask(m, access->mask, part) : access->mask;
     }
@@ -204,11 +234,11 @@ static share share_of(mir *m, const mir_access *access, int part)
 
 static mir_ref load_part(mir *m, const mir_access *access, int part)
 {
-    share s = share_of(m, access, part);
+    share s = share_of(m, access, part, false);
     mir_inst inst = {.op = VMASKMOVPS, .in = {s.mask}};
 
     if (!s.mask)
-        return s.bytes ? load_plain(m, s.address, s.bytes) : mir_repeated(m, 8, 0);
+        return s.bytes ? load_exactly(m, s.address, s.bytes) : mir_repeated(m, 8, 0);
     if (x86_has_512(m))
         inst = (mir_inst){mir_is_wide(access->type) ? VMOVUPD : VMOVUPS, .in[MIR_IN_MASK] = s.mask};
     return read_memory(m, inst, s.address, s.bytes);
@@ -216,7 +246,7 @@ static mir_ref load_part(mir *m, const mir_access *access, int part)
 
 static void store_part(mir *m, const mir_access *access, int part, mir_ref x)
 {
-    share s = share_of(m, access, part);
+    share s = share_of(m, access, part, true);
     mir_inst inst = {.op = VMASKMOVPS_STORE, .in = {x, s.mask}};
 
     if (x86_has_512(m))
@@ -225,7 +255,7 @@ static void store_part(mir *m, const mir_access *access, int part, mir_ref x)
     if (s.mask)
         write_memory(m, inst, s.address, s.bytes);
     else if (s.bytes)
-        store_plain(m, x, s.address, s.bytes);
+        store_exactly(m, x, s.address, s.bytes);
 }
 
 mir_vector x86_load(mir *m, const mir_access *access)

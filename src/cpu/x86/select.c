@@ -500,3 +500,11 @@ mir_vector x86_operate(mir *m, vir_op op, vir_type from, vir_type to, int64_t im
         result.part[1] = operate_on_part(m, op, to, imm, in, 1);
     return result;
 }
+
+/* Many processors run 256 bits at twice the rate of 512. */
+void x86_shorten(mir *m, int first, int bytes)
+{
+    for (int at = first; x86_has_512(m) && bytes <= 32 && at < m->insts.count; at++)
+        if (!(m->insts.at[at].op & X86_VEX))
+            m->insts.at[at].op |= X86_256;
+}

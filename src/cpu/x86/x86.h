@@ -52,6 +52,7 @@ mir_ref x86_narrow(mir *m, mir_ref x, int bytes); /* Packs the low bytes of 32-b
 mir_ref x86_wide_mask(mir *m, mir_ref mask, int part);
 mir_vector x86_operate(mir *m, vir_op op, vir_type from, vir_type to, int64_t imm,
                        const mir_vector *in);
+void x86_shorten(mir *m, int first, int bytes);
 
 /* lanes.c and encode.c have the rest of mir_isa. */
 mir_ref x86_first_lanes(mir *m, int count);
@@ -59,9 +60,9 @@ mir_ref x86_lane_bits(mir *m, mir_ref condition);
 mir_ref x86_splat(mir *m, int bytes, mir_ref general);
 mir_ref x86_first(mir *m, int bytes, mir_ref vector);
 mir_ref x86_spread(mir *m, int bytes, mir_ref vector);
-mir_ref x86_swap(mir *m, int bytes, mir_ref vector);
+mir_ref x86_second(mir *m, int bytes, mir_ref vector);
 mir_ref x86_load_uniform(mir *m, int bytes, mir_address address);
-bool x86_can_access(const mir *m, const mir_access *access, bool is_store);
+bool x86_can_access(const mir *m, const mir_access *access);
 mir_vector x86_load(mir *m, const mir_access *access);
 void x86_store(mir *m, const mir_access *access, mir_vector value);
 mir_ref x86_load_lane(mir *m, mir_ref piece, int lane, int bytes, mir_address address);
