@@ -12,7 +12,9 @@
 
 #define GROWTH(counter, since) (runtime_read_stats().counter - (since).counter)
 
-/* Composites of the tests' own, which make the compiler ask the questions that the tests need. */
+/* Composites of the tests' own, which make the compiler ask the questions that the tests need.
+ * Passes index tables by an op's id, so these borrow that of a composite that no pass looks into.
+ */
 
 static ir_dtype like_first(ir_graph *g, const ir_node *n)
 {
@@ -74,7 +76,7 @@ static const ir_node *lower_picky(ir_graph *g, const ir_node *n)
 }
 
 #define COMPOSITE(name, inputs)                                                                    \
-    static const ir_op name = {OP_COUNT, #name, inputs, 0, like_first, NULL, lower_##name}
+    static const ir_op name = {OP_BUCKETIZE, #name, inputs, 0, like_first, NULL, lower_##name}
 COMPOSITE(sum, 2);
 COMPOSITE(head, 2);
 COMPOSITE(spread, 2);
