@@ -73,6 +73,14 @@ static cache_sizes detect_caches(void)
     return sizes;
 }
 
+static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *from)
+{
+    const cpu_gemm_kernels *typed = from->dtype == IR_F32 ? kernels->f32 : kernels->f64;
+
+    typed->pack(to, from, KERNEL_SQUARE); /* It only moves bits, so it serves integers too. */
+    return cpu_round_up(from->count, typed->lanes) * from->step;
+}
+
 /* Defines describe_<set>, and the functions that bind shared code to that set's kernels. */
 #define DEFINE_TARGET(isa, set)                                                                    \
     static void plan_gemm_##set(kernel_gemm_plan *plan, const kernel_gemm *gemm, int threads)      \
@@ -86,6 +94,13 @@ static cache_sizes detect_caches(void)
         cpu_run_routine(&cpu_kernels_##set, routine, in, out, task, scratch);                      \
     }                                                                                              \
                                                                                                    \
+    static int64_t transpose_##set(void *to, const void *from, int64_t stride, int64_t rows,       \
+                                   int64_t columns, int size)                                      \
+    {                                                                                              \
+        cpu_block block = {from, size == 4 ? IR_F32 : IR_F64, rows, columns, size, stride};        \
+        return transpose(&cpu_kernels_##set, to, &block);                                          \
+    }                                                                                              \
+                                                                                                   \
     static void describe_##set(cache_sizes caches)                                                 \
     {                                                                                              \
         targets[isa] = (kernel_target){.name = #set,                                               \
@@ -96,6 +111,7 @@ static cache_sizes detect_caches(void)
                                        .plan_gemm = plan_gemm_##set,                               \
                                        .pack_gemm = cpu_pack_gemm,                                 \
                                        .run_gemm = cpu_run_gemm,                                   \
+                                       .transpose = transpose_##set,                               \
                                        .plan_routine = cpu_plan_routine,                           \
                                        .run_routine = run_routine_##set};                          \
     }

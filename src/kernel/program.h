@@ -37,6 +37,15 @@ typedef struct {
     const sym *offset, *batch[IR_MAX_RANK], *row, *column;
 } kernel_operand;
 
+/* An operand that is contiguous along the transposed axis. Before the body runs, the target copies
+ * its tile into the scratch, contiguous along the vector axis. All but the size are numbers of
+ * arguments, and all count bytes. */
+typedef struct {
+    int size, address, offset, stride[KERNEL_MAX_LOOPS];
+} kernel_turned;
+
+enum { KERNEL_MAX_TURNED = 4, KERNEL_TURNED_BYTES = KERNEL_SQUARE * KERNEL_SQUARE * 8 };
+
 typedef enum {
     KERNEL_LOOPS,   /* The body runs on each tile. */
     KERNEL_GEMM,    /* The target's GEMM makes each tile, and the body, if any, is its epilogue. */
@@ -64,6 +73,12 @@ typedef struct {
     const sym *work; /* Of one point of the box, in rough eighths of a cycle. */
     int vector_axis; /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */
     int transposed_axis; /* If not -1, tiles should be about square in this and the vector axis. */
+
+    /* With any of these, a tile spans at most KERNEL_SQUARE on those two axes and 1 on the others.
+     * Copy i starts i * KERNEL_TURNED_BYTES into the scratch, and tile[2 * rank + 1 + i] is the
+     * bytes from one of its rows to the next. */
+    int turned_count;
+    const kernel_turned *turned;
 
     struct {
         ir_dtype dtype;

@@ -62,6 +62,8 @@ typedef struct {
     int64_t tasks, scratch_bytes; /* Set by plan_routine; the scratch is for each seat. */
 } kernel_routine;
 
+enum { KERNEL_SQUARE = 64 };
+
 typedef struct kernel_target {
     const char *name;
     int lanes;                  /* Of f32 in one register. */
@@ -76,6 +78,12 @@ typedef struct kernel_target {
     void (*pack_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task);
     void (*run_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                      void *scratch);
+
+    /* Copies [columns, rows] elements of 4 or 8 bytes, with `stride` bytes from one column to the
+     * next, as [rows, columns]. Neither is above KERNEL_SQUARE. Returns the bytes from one row of
+     * `to` to the next. */
+    int64_t (*transpose)(void *to, const void *from, int64_t stride, int64_t rows, int64_t columns,
+                         int size);
 
     /* in has the node's inputs. A scatter's out may be its target, which is then not copied. */
     void (*plan_routine)(kernel_routine *routine, int threads);

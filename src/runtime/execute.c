@@ -82,10 +82,25 @@ static const runtime_step *find_step(const region *g, bool packing, int64_t *tas
     return &g->steps[low];
 }
 
-static void run_tiles(const runtime_step *step, const int64_t *args, int64_t task, void *scratch)
+static int64_t turn_operand(const kernel_target *target, const kernel_nest *nest,
+                            const kernel_turned *operand, const int64_t *args, const int64_t *tile,
+                            void *to)
+{
+    const int64_t *rows = tile + 2 * (ptrdiff_t)nest->transposed_axis;
+    const int64_t *columns = tile + 2 * (ptrdiff_t)nest->vector_axis;
+    int64_t from = args[operand->address] + args[operand->offset];
+
+    for (ptrdiff_t d = 0; d < nest->rank; d++)
+        from += tile[2 * d] * args[operand->stride[d]];
+    return target->transpose(to, (const void *)from, args[operand->stride[nest->vector_axis]],
+                             rows[1] - rows[0], columns[1] - columns[0], operand->size);
+}
+
+static void run_tiles(const run *r, const runtime_step *step, int64_t task, void *scratch)
 {
     const kernel_nest *nest = step->nest;
-    int64_t tile[2 * KERNEL_MAX_LOOPS + 1], first = task, end = task + 1;
+    const int64_t *args = r->args + step->first_arg;
+    int64_t tile[2 * KERNEL_MAX_LOOPS + 1 + KERNEL_MAX_TURNED], first = task, end = task + 1;
 
     if (step->tiles != step->tasks.count) {
         first = runtime_share(step->tiles, step->tasks.count, task);
@@ -94,6 +109,10 @@ static void run_tiles(const runtime_step *step, const int64_t *args, int64_t tas
     tile[2 * (ptrdiff_t)nest->rank] = (intptr_t)scratch;
     for (int64_t number = first; number < end; number++) {
         runtime_tile(nest->rank, step->axes, number, tile);
+        for (ptrdiff_t i = 0; i < nest->turned_count; i++)
+            tile[2 * nest->rank + 1 + i] =
+                turn_operand(r->graph->passes.target, nest, &nest->turned[i], args, tile,
+                             (char *)scratch + i * KERNEL_TURNED_BYTES);
         nest->code.run(args, tile, nest->code.self);
     }
 }
@@ -118,7 +137,7 @@ static void compute_task(void *context, int64_t task, int seat)
     void *scratch = r->seats + seat * r->binding->seat_bytes;
 
     switch (step->nest->kind) {
-    case KERNEL_LOOPS: run_tiles(step, r->args + step->first_arg, task, scratch); break;
+    case KERNEL_LOOPS: run_tiles(r, step, task, scratch); break;
     case KERNEL_ROUTINE: run_routine(r, step, task, scratch); break;
     case KERNEL_GEMM:
         r->graph->passes.target->run_gemm(&step->gemm->plan, &state_of(r, step)->data, task,

@@ -1,7 +1,7 @@
 #include "runtime/tiles.h"
 
 enum {
-    VECTOR_UNIT = 64,
+    VECTOR_UNIT = KERNEL_SQUARE,
     MOST_PARTS = 1 << 20, /* Of one axis, so that no product of two overflows. */
 };
 
@@ -33,7 +33,7 @@ int64_t runtime_cut(const kernel_nest *nest, runtime_axis *axes, int64_t wanted)
         runtime_axis *axis = &axes[d];
         axis->unit = d == nest->vector_axis || d == nest->transposed_axis ? VECTOR_UNIT : 1;
         axis->units = ceil_div(axis->extent, axis->unit);
-        axis->parts = least(axis->units, wanted);
+        axis->parts = nest->turned_count ? axis->units : least(axis->units, wanted);
         wanted = ceil_div(wanted, axis->parts);
     }
     if (nest->transposed_axis >= 0 && nest->vector_axis >= 0) {

@@ -19,7 +19,7 @@ const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit)
     return sym_variable(KERNEL_MAX_LOOPS + a->data.count - 1, limit);
 }
 
-static vir_ref argument(nest_addresses *a, kernel_arg arg)
+static int argument(nest_addresses *a, kernel_arg arg)
 {
     int i = 0;
 
@@ -28,12 +28,22 @@ static vir_ref argument(nest_addresses *a, kernel_arg arg)
         i++;
     if (i == a->args.count)
         VEC_PUSH(scratch(a), &a->args, arg);
-    return vir_emit(a->b, VIR_ARG, VIR_INDEX, i, 0, NULL);
+    return i;
+}
+
+static int size_argument(nest_addresses *a, const sym *size)
+{
+    return argument(a, (kernel_arg){KERNEL_NO_BUFFER, size});
+}
+
+vir_ref nest_tile_word(const nest_addresses *a, int word)
+{
+    return vir_emit(a->b, VIR_TILE, VIR_INDEX, word, 0, NULL);
 }
 
 vir_ref nest_buffer(nest_addresses *a, int buffer)
 {
-    return argument(a, (kernel_arg){buffer, NULL});
+    return vir_emit(a->b, VIR_ARG, VIR_INDEX, argument(a, (kernel_arg){buffer, NULL}), 0, NULL);
 }
 
 /* Whether s differs between lanes. */
@@ -136,7 +146,7 @@ vir_ref nest_index(nest_addresses *a, const sym *s)
     if (sym_is_const(s))
         return vir_int(a->b, VIR_INDEX, s->low);
     if (!s->variables)
-        return argument(a, (kernel_arg){KERNEL_NO_BUFFER, s});
+        return vir_emit(a->b, VIR_ARG, VIR_INDEX, size_argument(a, s), 0, NULL);
     if (s->kind == SYM_POLYNOMIAL)
         return add_terms(a, VIR_NO_REF, s, VIR_INDEX);
     if (s->kind == SYM_VARIABLE && s->number < KERNEL_MAX_LOOPS)
@@ -236,6 +246,56 @@ vir_ref nest_load(nest_addresses *a, vir_ref base, const sym *position, ir_dtype
                               kernel_memory_kind(dtype), 2, (vir_ref[]){x.address, x.step});
 
     return kernel_decode(a->b, dtype, loaded);
+}
+
+vir_ref nest_load_tile(nest_addresses *a, vir_ref first, vir_ref pitch, int row, ir_dtype dtype)
+{
+    vir_ref size = vir_int(a->b, VIR_INDEX, ir_dtype_size(dtype));
+    vir_ref skipped = vir_binary(a->b, VIR_MUL, nest_tile_word(a, 2 * a->vector_loop), size);
+    vir_ref address = vir_binary(a->b, VIR_SUB, first, skipped);
+    vir_ref rows = vir_binary(a->b, VIR_SUB, a->counters[row], nest_tile_word(a, 2 * row));
+
+    address = vir_binary(a->b, VIR_ADD, address, vir_binary(a->b, VIR_MUL, rows, pitch));
+    return nest_load(a, address, nest_variable(a, a->vector_loop), dtype);
+}
+
+/* Adds a turned operand, if each loop has one stride and they are those of a transpose. */
+static bool turn(nest_addresses *a, int buffer, const sym *position, int size)
+{
+    const sym *strides[KERNEL_MAX_LOOPS] = {0}, *offset = position;
+    kernel_turned operand = {size};
+
+    if (a->turned_loop < 0 || size < 4 || a->turned.count == KERNEL_MAX_TURNED)
+        return false;
+    for (int loop = 0; loop < a->loop_count; loop++) {
+        sym_divide_terms(offset, nest_variable(a, loop), &strides[loop], &offset);
+        if (strides[loop]->variables || (loop == a->turned_loop && !sym_is(strides[loop], 1)) ||
+            (loop == a->vector_loop && strides[loop]->high <= 1))
+            return false;
+    }
+    if (offset->variables)
+        return false;
+
+    operand.address = argument(a, (kernel_arg){buffer, NULL});
+    operand.offset = size_argument(a, sym_times(offset, size));
+    for (int loop = 0; loop < a->loop_count; loop++)
+        operand.stride[loop] = size_argument(a, sym_times(strides[loop], size));
+    VEC_PUSH(scratch(a), &a->turned, operand);
+    return true;
+}
+
+vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
+{
+    int i = a->turned.count;
+
+    if (!turn(a, buffer, position, ir_dtype_size(dtype)))
+        return nest_load(a, nest_buffer(a, buffer), position, dtype);
+
+    vir_ref local = nest_tile_word(a, 2 * a->loop_count),
+            pitch = nest_tile_word(a, 2 * a->loop_count + 1 + i);
+    vir_ref first = vir_binary(a->b, VIR_ADD, local,
+                               vir_int(a->b, VIR_INDEX, (int64_t)i * KERNEL_TURNED_BYTES));
+    return nest_load_tile(a, first, pitch, a->turned_loop, dtype);
 }
 
 void nest_store(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype, vir_ref value)

@@ -8,6 +8,7 @@
 
 /* Constant inner loops of up to this many steps stay out of the box, for straight code. */
 enum { MOST_FIXED_STEPS = 2048 };
+enum { SHORTEST_TURNED_SIDE = 8 };
 
 typedef struct {
     nest_values values;
@@ -21,8 +22,9 @@ typedef struct {
 
     nest_loop loops[KERNEL_MAX_LOOPS];
     int loop_count;
-    int tile_loops; /* All but the length loops, which come last. */
-    int box_rank;   /* The first loops take their bounds from the tile. */
+    int tile_loops;  /* All but the length loops, which come last. */
+    int box_rank;    /* The first loops take their bounds from the tile. */
+    int turned_loop; /* As in nest_addresses. */
 } generator;
 
 static void study_body(generator *s)
@@ -104,7 +106,7 @@ static void choose_box(generator *s)
     while (s->tile_loops < s->loop_count && s->loops[s->tile_loops].role != NEST_LENGTH)
         s->tile_loops++;
     s->box_rank = s->tile_loops;
-    for (int loop = s->loop_count - 1; loop > 0 && !s->contract; loop--) {
+    for (int loop = s->loop_count - 1; loop > 0 && !s->contract && s->turned_loop < 0; loop--) {
         fixed_steps *= (double)s->loops[loop].extent->high;
         if (!sym_is_const(s->loops[loop].extent) || fixed_steps > MOST_FIXED_STEPS)
             break;
@@ -132,11 +134,6 @@ static const sym *position_in(const generator *s, const ir_shape *shape, const s
     return sym_add(sym_mul(row, shape->dim[2]), role_index(s, NEST_INNER));
 }
 
-static vir_ref tile_word(const generator *s, int word)
-{
-    return vir_emit(s->values.addresses.b, VIR_TILE, VIR_INDEX, word, 0, NULL);
-}
-
 static void open_loops(generator *s, int first, int end)
 {
     nest_addresses *a = &s->values.addresses;
@@ -148,8 +145,9 @@ static void open_loops(generator *s, int first, int end)
             extent = sym_min(extent, sym_sub(s->reduce->in[0]->shape.dim[1], done));
         }
 
-        vir_ref from = loop < s->box_rank ? tile_word(s, 2 * loop) : vir_int(a->b, VIR_INDEX, 0);
-        vir_ref to = loop < s->box_rank ? tile_word(s, 2 * loop + 1) : nest_index(a, extent);
+        vir_ref from =
+            loop < s->box_rank ? nest_tile_word(a, 2 * loop) : vir_int(a->b, VIR_INDEX, 0);
+        vir_ref to = loop < s->box_rank ? nest_tile_word(a, 2 * loop + 1) : nest_index(a, extent);
         a->counters[loop] =
             vir_open(a->b, loop == a->vector_loop ? VIR_VECTOR_LOOP : VIR_LOOP, from, to);
     }
@@ -238,15 +236,10 @@ static void generate_phase(generator *s, int phase)
 static vir_ref load_product(generator *s)
 {
     nest_addresses *a = &s->values.addresses;
-    int rank = s->loop_count;
-    vir_ref size = vir_int(a->b, VIR_INDEX, ir_dtype_size(s->contract->dtype));
-    vir_ref skipped = vir_binary(a->b, VIR_MUL, tile_word(s, 2 * (rank - 1)), size);
-    vir_ref address = vir_binary(a->b, VIR_SUB, tile_word(s, 2 * rank), skipped);
-    vir_ref row = vir_binary(a->b, VIR_SUB, a->counters[rank - 2], tile_word(s, 2 * (rank - 2)));
+    vir_ref first = nest_tile_word(a, 2 * s->loop_count),
+            pitch = nest_tile_word(a, 2 * s->loop_count + 1);
 
-    row = vir_binary(a->b, VIR_MUL, row, tile_word(s, 2 * rank + 1));
-    address = vir_binary(a->b, VIR_ADD, address, row);
-    return nest_load(a, address, nest_variable(a, rank - 1), s->contract->dtype);
+    return nest_load_tile(a, first, pitch, s->loop_count - 2, s->contract->dtype);
 }
 
 static void start_attempt(generator *s)
@@ -255,9 +248,10 @@ static void start_attempt(generator *s)
     mem_arena *arena = s->body->context->scratch;
 
     choose_box(s);
-    v->addresses = (nest_addresses){
-        s->body,          vir_begin(arena),     s->loops, s->loop_count, choose_vector_loop(s),
-        .split_loop = -1, .transposed_loop = -1};
+    v->addresses =
+        (nest_addresses){s->body,          vir_begin(arena),      s->loops,
+                         s->loop_count,    choose_vector_loop(s), .turned_loop = s->turned_loop,
+                         .split_loop = -1, .transposed_loop = -1};
     v->first_phase = MEM_NEW(arena, int, s->body->nodes.count);
     v->wants_slots = false;
     v->step = role_index(s, NEST_OUTER);
@@ -269,7 +263,7 @@ static void start_attempt(generator *s)
     v->step = position_in(s, &s->reduce->in[0]->shape, along);
     v->place_in_row = v->addresses.vector_loop >= s->tile_loops && !s->block ? along : NULL;
     v->row_length = s->reduce->in[0]->shape.dim[1];
-    v->local = tile_word(s, 2 * (s->box_rank ? s->box_rank : 1));
+    v->local = nest_tile_word(&v->addresses, 2 * (s->box_rank ? s->box_rank : 1));
 }
 
 static void attempt(generator *s)
@@ -287,6 +281,16 @@ static void attempt(generator *s)
         if (is_outer(s, s->body->outputs.at[i]))
             store_output(s, i, position_in(s, &s->reduce->shape, role_index(s, NEST_BLOCK)));
     close_loops(s, s->tile_loops);
+}
+
+/* Whether a map reads a transpose that is large enough for whole squares of vectors. */
+static bool pays_to_turn(const generator *s)
+{
+    const nest_addresses *a = &s->values.addresses;
+
+    return !s->reduce && !s->contract && a->transposed_loop >= 0 &&
+           sym_typical(s->loops[a->transposed_loop].extent) >= SHORTEST_TURNED_SIDE &&
+           sym_typical(s->loops[a->vector_loop].extent) >= SHORTEST_TURNED_SIDE;
 }
 
 static const sym *work_of_point(const generator *s, const vir_program *program)
@@ -325,13 +329,20 @@ static void describe(const generator *s, const vir_program *program, kernel_nest
         nest->vector_axis = a->vector_loop;
     if (nest->vector_axis >= 0 && a->transposed_loop < s->box_rank)
         nest->transposed_axis = a->transposed_loop;
+    if (a->turned.count) {
+        nest->transposed_axis = a->turned_loop;
+        nest->turned_count = a->turned.count;
+        nest->turned = mem_copy(s->body->context->lasting, a->turned.at,
+                                (size_t)a->turned.count * sizeof *a->turned.at);
+        nest->local_bytes = ir_size(s->body, (int64_t)a->turned.count * KERNEL_TURNED_BYTES);
+    }
 }
 
 vir_program nest_generate(const nest_group *group, kernel_nest *nest)
 {
     const ir_attr *sizes = ir_need_attr(group->fused, "domain", IR_ATTR_SIZES);
     mem_arena *arena = group->body->context->scratch;
-    generator s = {.values.group = group, .body = group->body};
+    generator s = {.values.group = group, .body = group->body, .turned_loop = -1};
     ir_shape domain = {0};
 
     for (int i = 0; i < sizes->count; i++)
@@ -357,6 +368,8 @@ vir_program nest_generate(const nest_group *group, kernel_nest *nest)
         is_fresh = a->split_loop >= 0 && s.loop_count < KERNEL_MAX_LOOPS;
         if (is_fresh)
             split_loop(&s, a->split_loop, a->split_inner);
+        else if (s.turned_loop < 0 && pays_to_turn(&s))
+            s.turned_loop = a->transposed_loop;
         else if (!s.values.wants_slots)
             break;
     }

@@ -53,6 +53,9 @@ typedef struct {
     VEC(vir_ref) data;                  /* The values of the variables that nest_data_index made. */
     VEC(kernel_arg) args;
 
+    int turned_loop; /* Or -1. Operands that are contiguous along it are read from turned copies. */
+    VEC(kernel_turned) turned;
+
     /* What the addresses so far suggest. */
     int split_loop; /* Or -1. */
     const sym *split_inner;
@@ -64,12 +67,17 @@ const sym *nest_variable(const nest_addresses *a, int loop);
 /* A variable for an integer value that is known to be below the limit. */
 const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit);
 
+vir_ref nest_tile_word(const nest_addresses *a, int word);
 vir_ref nest_buffer(nest_addresses *a, int buffer);
 vir_ref nest_index(nest_addresses *a, const sym *s); /* s is the same in all lanes. */
 vir_ref nest_integer(nest_addresses *a, const sym *s, vir_type type);
 
 /* The element at a position, counted from an address, as it is in a register. */
 vir_ref nest_load(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype);
+vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
+
+/* From a copy of the current tile, in which the loop `row` advances by `pitch` bytes. */
+vir_ref nest_load_tile(nest_addresses *a, vir_ref first, vir_ref pitch, int row, ir_dtype dtype);
 void nest_store(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype,
                 vir_ref value);
 

@@ -39,8 +39,7 @@ static vir_ref compute(nest_values *v, const ir_node *n, const sym *position)
 
     switch (ops_id_of(n)) {
     case OP_INPUT:
-        return nest_load(a, nest_buffer(a, v->group->inputs[ir_int(n, "index", 0)]), position,
-                         n->dtype);
+        return nest_load_operand(a, v->group->inputs[ir_int(n, "index", 0)], position, n->dtype);
     case OP_CONST:
         return kernel_constant(a->b, n->dtype,
                                ir_need_attr(n, "value", IR_ATTR_TENSOR)->tensor->data);
