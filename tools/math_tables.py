@@ -43,12 +43,8 @@ class Target:
     crowding: int = 1  # Above 1, moves the samples towards `low`.
 
     def samples(self) -> list[Real]:
-        steps = [
-            (1 - mp.cospi(mp.mpf(2 * i + 1) / (2 * POINTS))) / 2 for i in range(POINTS)
-        ]
-        return [
-            self.low + (self.high - self.low) * step**self.crowding for step in steps
-        ]
+        steps = [(1 - mp.cospi(mp.mpf(2 * i + 1) / (2 * POINTS))) / 2 for i in range(POINTS)]
+        return [self.low + (self.high - self.low) * step**self.crowding for step in steps]
 
 
 class Fit:
@@ -60,8 +56,7 @@ class Fit:
         self.ys = [target.function(x) for x in self.xs]
         # P / y - Q is linear in the unknowns, and is Q times the relative error.
         self.columns = [
-            [x**k / y for x, y in zip(self.xs, self.ys, strict=True)]
-            for k in range(above + 1)
+            [x**k / y for x, y in zip(self.xs, self.ys, strict=True)] for k in range(above + 1)
         ] + [[-(x**k) for x in self.xs] for k in range(1, below + 1)]
         self.powers = [*range(above + 1), *range(1, below + 1)]
         self.values = [mp.zero] * len(self.columns)
@@ -83,22 +78,13 @@ class Fit:
 
     def solve(self) -> None:
         q = self.denominator()[::-1]
-        scales = [
-            w / mp.polyval(q, x) ** 2
-            for w, x in zip(self.weights, self.xs, strict=True)
-        ]
+        scales = [w / mp.polyval(q, x) ** 2 for w, x in zip(self.weights, self.xs, strict=True)]
         fixed = [k for k in range(len(self.values)) if k not in self.free]
         rest = [
-            1 - mp.fdot((self.values[k], self.columns[k][i]) for k in fixed)
-            for i in range(POINTS)
+            1 - mp.fdot((self.values[k], self.columns[k][i]) for k in fixed) for i in range(POINTS)
         ]
-        rows = [
-            [s * c for s, c in zip(scales, self.columns[k], strict=True)]
-            for k in self.free
-        ]
-        normal = mp.matrix(
-            [[mp.fdot(row, self.columns[k]) for k in self.free] for row in rows]
-        )
+        rows = [[s * c for s, c in zip(scales, self.columns[k], strict=True)] for k in self.free]
+        normal = mp.matrix([[mp.fdot(row, self.columns[k]) for k in self.free] for row in rows])
         solution = mp.lu_solve(normal, [mp.fdot(row, rest) for row in rows])
         for k, value in zip(self.free, solution, strict=True):
             self.values[k] = value
@@ -122,9 +108,7 @@ class Fit:
 
 def numbers(values: list[Real]) -> str:
     digits = (float(v).hex().split("p") for v in values)
-    return ", ".join(
-        f"{head.rstrip('0').rstrip('.')}p{power}" for head, power in digits
-    )
+    return ", ".join(f"{head.rstrip('0').rstrip('.')}p{power}" for head, power in digits)
 
 
 def table(name: str, target: Target, degree: int | tuple[int, int], bits: int) -> str:
@@ -151,9 +135,7 @@ HALF_STEP = mp.ln2 / 2 * 1.001
 MANTISSA = (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1)
 
 
-def print_format(
-    name: str, bits: int, exponent_bits: int, degrees: dict[str, Any]
-) -> None:
+def print_format(name: str, bits: int, exponent_bits: int, degrees: dict[str, Any]) -> None:
     bias = 2 ** (exponent_bits - 1) - 1
     short_ln2 = rounded(mp.ln2, bits - exponent_bits)
     erf_end = rounded(mp.erfinv(1 - mp.mpf(2) ** -(bits + 1)) ** 2, 8)

@@ -45,11 +45,11 @@ static vir_ref extreme(vir_builder *b, vir_op op, vir_op plain, vir_ref x, vir_r
 static vir_ref quotient(vir_builder *b, ir_dtype dtype, vir_ref x, vir_ref y)
 {
     double constant;
-    int exponent = 0;
+    int exponent = 0, bias = kernel_tables_for(b, y)->bias;
 
-    /* The reciprocal of a power of two is exact, unless it is flushed. */
+    /* The reciprocal of a power of two is exact, unless one of the two is flushed. */
     if (known_float(b, y, &constant) && fabs(frexp(constant, &exponent)) == 0.5 &&
-        exponent <= kernel_tables_for(b, y)->bias)
+        exponent > 1 - bias && exponent <= bias)
         return kernel_narrow_result(b, dtype, op_real(b, VIR_MUL, x, 1 / constant));
     return kernel_narrow_result(b, dtype, divide(b, x, y));
 }

@@ -378,6 +378,7 @@ static void try_constants(mem_arena *arena, ops_id op, ir_dtype dtype, int input
 {
     trial t = make_trial(arena, op, dtype, dtype, special_count(dtype), 101);
 
+    ERROR_ASSERT(t.in[0] && t.in[1]);
     if (input == 0) {
         void *specials = t.in[0];
         t.in[0] = t.in[1];
@@ -445,10 +446,14 @@ static void bounded_functions_keep_their_range(mem_arena *arena)
 {
     static const struct {
         ops_id op;
-        double first, last; /* Its values far to the left and to the right. */
         bool is_monotone;
+        double first, last; /* Its values far to the left and to the right. */
     } cases[] = {
-        {OP_TANH, -1, 1, true}, {OP_SIGMOID, 0, 1, true}, {OP_ERF, -1, 1}, {OP_ERFC, 2, 0}};
+        {OP_TANH, true, -1, 1},
+        {OP_SIGMOID, true, 0, 1},
+        {OP_ERF, false, -1, 1},
+        {OP_ERFC, false, 2, 0},
+    };
     enum { COUNT = 40001 };
 
     for (ir_dtype dtype = IR_F32; dtype <= IR_F64; dtype++) {
