@@ -155,7 +155,7 @@ static void find_ends(plugin_fallback *f, const translator *t)
 /* The session runs on its caller's thread, on the CPU, and optimizes nothing. */
 static mem_text session_config(mem_arena *arena)
 {
-    enum { DEVICE_COUNT = 1, INTER_OP_THREADS = 5, GRAPH_OPTIONS = 6 };
+    enum { DEVICE_COUNT = 1, INTER_OP_THREADS = 5, GRAPH_OPTIONS = 10 };
     enum { REWRITE_OPTIONS = 10, DISABLE_META_OPTIMIZER = 19 };
     mem_text config = {.arena = arena}, graph = config, rewrite = config, gpus = config;
 

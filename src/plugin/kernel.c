@@ -27,6 +27,7 @@ typedef struct {
     plugin_pins *pins; /* NULL if no input is stable. */
     sw_error refusal;  /* Why the engine did not take the body, if it did not. */
 
+    mem_arena fallback_arena;
     plugin_fallback *fallback;
     atomic_uint_fast64_t refused_shapes; /* A hash of the last that it could not compile for. */
     atomic_int running;
@@ -58,6 +59,7 @@ static void destroy(void *self)
         return;
     if (k->session)
         runtime_session_free(k->session);
+    mem_arena_free(&k->fallback_arena);
     mem_arena_free(&k->arena);
     pthread_mutex_destroy(&k->lock);
     free(k);
@@ -271,7 +273,7 @@ static void make_fallback(void *context)
 {
     kernel *k = context;
 
-    k->fallback = plugin_fallback_new(&k->arena, k->body, k->input_count, k->output_count);
+    k->fallback = plugin_fallback_new(&k->fallback_arena, k->body, k->input_count, k->output_count);
 }
 
 static void run_tensorflow(call *c)
@@ -282,6 +284,8 @@ static void run_tensorflow(call *c)
     pthread_mutex_lock(&k->lock);
     if (!k->fallback && error_catch(make_fallback, k, &error))
         plugin_warn("TensorFlow runs a cluster that Spotweld cannot compile: %s", c->error.message);
+    if (!k->fallback)
+        mem_arena_free(&k->fallback_arena);
 
     const plugin_fallback *fallback = k->fallback;
     pthread_mutex_unlock(&k->lock);

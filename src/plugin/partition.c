@@ -260,12 +260,25 @@ static bool has_bulky_input(plugin_survey *s, const plugin_cluster *cluster)
     return false;
 }
 
+/* Whether it maps floats that another member has computed, so that the two can fuse. */
+static bool fuses(const plugin_survey *s, const plugin_node *n)
+{
+    for (int i = 0; n->support.work == TF_WORK_MAP && i < n->def->input_count; i++) {
+        const plugin_node *source = &s->nodes[n->def->in[i].node];
+        if (source->cluster == n->cluster && source->role == ROLE_COMPUTE &&
+            ir_is_float(tf_to_dtype(plugin_type(s, n->def->in[i]))))
+            return true;
+    }
+    return false;
+}
+
 /* Every contraction pays. So do many nodes, for the dispatch that they save, and a few that fuse
- * over real data. Input pipelines and loop counters are a few nodes on integers or scalars. */
+ * over real data. Input pipelines and loop counters have a few nodes on integers or scalars, or
+ * side by side. */
 static bool pays(plugin_survey *s, const plugin_cluster *cluster)
 {
     int computing = 0, mapping = 0;
-    bool heavy = false, floats = false;
+    bool heavy = false, fusing = false;
 
     for (int i = 0; i < cluster->members.count; i++) {
         const plugin_node *n = &s->nodes[cluster->members.at[i]];
@@ -274,13 +287,12 @@ static bool pays(plugin_survey *s, const plugin_cluster *cluster)
         computing++;
         heavy |= n->support.work == TF_WORK_HEAVY;
         mapping += n->support.work == TF_WORK_MAP;
-        floats |= n->support.work == TF_WORK_MAP && n->support.output_count &&
-                  ir_is_float(n->support.outputs[0]);
+        fusing = fusing || fuses(s, n);
     }
     if (s->options->min_nodes)
         return computing >= s->options->min_nodes;
     return heavy || mapping >= MANY_NODES ||
-           (mapping >= FEW_NODES && floats && has_bulky_input(s, cluster));
+           (mapping >= FEW_NODES && fusing && has_bulky_input(s, cluster));
 }
 
 static void collect_clusters(const player *p)

@@ -1,0 +1,91 @@
+"""The user's errors, and falling back to TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+import observe
+
+ANY = tf.TensorSpec(None)
+TOO_DEEP = [1] * 11 + [3]  # More dimensions than the engine has.
+
+
+@pytest.mark.parametrize(
+    ("fn", "bad"),
+    [
+        (lambda i: tf.add(i, [1, 2], name="culprit"), [1, 1, 1]),
+        (lambda i: tf.gather([1.0, 2.0], i, name="culprit"), [1, 2]),
+        (lambda i: tf.math.floordiv(7, i, name="culprit"), [1, 0]),
+        (lambda i: tf.debugging.check_numerics(1 / i, "oh", name="culprit"), [1, 0]),
+    ],
+)
+def test_an_error_names_the_node_and_the_next_call_works(sw, fn, bad):
+    traced, good = tf.function(fn, [tf.TensorSpec([None], tf.int32)]), tf.constant([1, 1])
+    for _ in range(2):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="culprit"):
+            traced(tf.constant(bad))
+        assert_allclose(traced(good), fn(good))
+    assert observe.run(traced, good).left == set()
+
+
+def test_a_cluster_that_fails_writes_nothing(sw):
+    total = tf.Variable(0)
+
+    @tf.function
+    def add(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x > 0, data=[x])]):
+            total.assign_add(1)
+
+    assert observe.run(add, tf.constant(1)).left == set()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        add(tf.constant(-1))
+    assert total.numpy() == 1
+
+
+@pytest.mark.parametrize("size", [3, 30_000])
+def test_a_delta_is_not_broadcast(sw, size):
+    v = tf.Variable(tf.ones(size))
+    fn = tf.function(lambda x: v.assign_sub(x * tf.reduce_mean(v)), [tf.TensorSpec([None])])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="AssignSubVariableOp"):
+        fn(tf.ones(1))
+    assert_allclose(v, 1.0)
+
+
+def test_tensorflow_runs_what_cannot_compile_with_one_warning(sw):
+    sw.enable(min_nodes=1)
+    fn, x = tf.function(lambda x: tf.exp(tf.abs(x)), [ANY]), -tf.ones(TOO_DEEP)
+    before = sw.stats()
+    with pytest.warns(sw.SpotweldWarning, match="rank 12") as caught:
+        results = [fn(x), fn(x), fn(-tf.ones(3))]
+    assert len(caught) == 1
+    assert_allclose([tf.reshape(y, [3]) for y in results], np.e, rtol=1e-6)
+    assert [sw.stats()[n] - before[n] for n in ("fallback_runs", "runs")] == [2, 1]
+
+
+def test_strict_raises_instead(sw):
+    with pytest.raises(tf.errors.UnimplementedError, match="rank 12"):
+        tf.function(tf.exp, [ANY])(tf.ones(TOO_DEEP))
+
+
+@pytest.mark.filterwarnings("ignore::spotweld.SpotweldWarning")
+def test_a_fall_back_updates_variables_and_keeps_checks(sw):
+    sw.enable(min_nodes=1)
+    w, momentum, steps = tf.Variable([1.0, 2.0, 3.0]), tf.Variable(tf.zeros(3)), tf.Variable(0)
+
+    @tf.function(input_signature=[ANY])
+    def step(x):
+        gradient = tf.reshape(x, [3])
+        tf.raw_ops.Assert(condition=gradient[0] > 0, data=[gradient])
+        tf.raw_ops.ResourceApplyMomentum(
+            var=w.handle, accum=momentum.handle, lr=0.5, grad=gradient, momentum=0.5
+        )
+        return steps.assign_add(1)
+
+    x, before = tf.ones(TOO_DEEP), sw.stats()["fallback_runs"]
+    assert [step(x).numpy() for _ in range(2)] == [1, 2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        step(-x)
+    assert sw.stats()["fallback_runs"] - before == 3
+    assert_allclose(w, [-0.25, 0.75, 1.75])
+    assert_allclose(momentum, 1.5)
