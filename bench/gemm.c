@@ -134,9 +134,10 @@ static void copy_tile(const int64_t *args, const int64_t *tile, const void *self
     const product *p = self;
     const kernel_gemm *g = &p->plan.gemm;
     float *out = (float *)p->data.c + (tile[0] * g->m + tile[2]) * g->n + tile[4];
-    const char *in = (const char *)(intptr_t)tile[6];
+    const char *in;
     int64_t rows = tile[3] - tile[2], bytes = (tile[5] - tile[4]) * (int64_t)sizeof *out;
 
+    memcpy(&in, &tile[6], sizeof in);
     if (tile[7] == bytes && tile[5] - tile[4] == g->n)
         memcpy(out, in, (size_t)(rows * bytes));
     else

@@ -15,7 +15,7 @@ enum {
     MIN_TASK_TIME = 12000,  /* Below this, sharing out the work costs more than it gains. */
     FULL_TASK_TIME = 60000, /* Above this, more tasks cost nothing and can even out the threads. */
     BLOCK_TIME = 150,
-    ROW_TIME = 12, /* To start on one row of a block's result. */
+    ROW_TIME = 40, /* To start on one row of a block's result, and of what an epilogue streams. */
     READ_TIME = 2, /* For each vector of an operand, from beyond L2. */
     PACK_TIME = 7,
 };
@@ -145,7 +145,7 @@ static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int
     int64_t rounds = cpu_parts(batches * row_blocks * column_blocks, threads);
     double time = block_time(l, k, block_rows(l, row_blocks), block_columns(l, column_blocks));
 
-    return time * ((double)rounds + (threads > 1 ? 0.2 : 0));
+    return time * ((double)rounds + (threads > 1 ? 0.1 : 0));
 }
 
 /* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */

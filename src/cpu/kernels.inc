@@ -44,6 +44,7 @@ INLINE void prefetch_some(cpu_prefetch *p)
     int64_t lines = p->pace;
     p->turns--;
     do {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the operand. */
         __builtin_prefetch((const void *)next, 0, 2);
         next += CPU_LINE;
         if (next >= p->run_end) {

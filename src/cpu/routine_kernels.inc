@@ -17,12 +17,19 @@
 #define COMBINE_mul(x, y) (1U * (x) * (y))
 #define COMBINE_min(x, y) ((y) < (x) ? (y) : (x))
 #define COMBINE_max(x, y) ((y) > (x) ? (y) : (x))
-#define COMBINE_float_min(x, y) (((y) < (x)) | (__builtin_isnan(y) != 0) ? (y) : (x))
-#define COMBINE_float_max(x, y) (((y) > (x)) | (__builtin_isnan(y) != 0) ? (y) : (x))
+#define COMBINE_float_min(x, y) ((((y) < (x)) | (__builtin_isnan(y) != 0)) ? (y) : (x))
+#define COMBINE_float_max(x, y) ((((y) > (x)) | (__builtin_isnan(y) != 0)) ? (y) : (x))
 #define COMBINE_f16_add(x, y) ir_to_f16(ir_from_f16(x) + ir_from_f16(y))
 #define COMBINE_f16_mul(x, y) ir_to_f16(ir_from_f16(x) * ir_from_f16(y))
 #define COMBINE_bf16_add(x, y) ir_to_bf16(ir_from_bf16(x) + ir_from_bf16(y))
 #define COMBINE_bf16_mul(x, y) ir_to_bf16(ir_from_bf16(x) * ir_from_bf16(y))
+
+#define COMBINE_PACKS(op, type, size)                                                              \
+    for (; i + (size) <= count; i += (size)) {                                                     \
+        INDEPENDENT                                                                                \
+        for (int64_t j = 0; j < (size); j++)                                                       \
+            out[i + j] = (type)COMBINE_##op(running[i + j], values[i + j]);                        \
+    }
 
 /* Defines combine_<op>_<type>, for `count` running values and new ones. out may be `running`. */
 #define DEFINE_COMBINE(op, type)                                                                   \
@@ -30,27 +37,30 @@
                                       int64_t count)                                               \
     {                                                                                              \
         int64_t i = 0;                                                                             \
-        for (; i + PACK(type) <= count; i += PACK(type)) {                                         \
-            INDEPENDENT                                                                            \
-            for (int64_t j = 0; j < PACK(type); j++)                                               \
-                out[i + j] = (type)COMBINE_##op(running[i + j], values[i + j]);                    \
-        }                                                                                          \
-        for (; i < count; i++)                                                                     \
-            out[i] = (type)COMBINE_##op(running[i], values[i]);                                    \
+        COMBINE_PACKS(op, type, PACK(type))                                                        \
+        COMBINE_PACKS(op, type, 16 / (int64_t)sizeof(type))                                        \
+        COMBINE_PACKS(op, type, 1)                                                                 \
     }
 
 #define DEFINE_SCATTER(op, type)                                                                   \
-    static void scatter_##op##_##type(const cpu_scatter *scatter)                                  \
+    INLINE void scatter_rows_##op##_##type(cpu_scatter s, int64_t width)                           \
     {                                                                                              \
-        const cpu_scatter s = *scatter;                                                            \
         for (int64_t i = 0; i < s.count; i++) {                                                    \
             int64_t row = cpu_scatter_row(&s, i);                                                  \
             if (row < 0)                                                                           \
                 continue;                                                                          \
             void *target = s.target + row * s.row_bytes;                                           \
             combine_##op##_##type(target, target, (const void *)(s.updates + i * s.row_bytes),     \
-                                  s.width);                                                        \
+                                  width);                                                          \
         }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
+    static void scatter_##op##_##type(const cpu_scatter *s)                                        \
+    {                                                                                              \
+        if (s->width == 1)                                                                         \
+            scatter_rows_##op##_##type(*s, 1);                                                     \
+        else                                                                                       \
+            scatter_rows_##op##_##type(*s, s->width);                                              \
     }
 
 enum { SCAN_ROWS = 4 }; /* Chains that run side by side, to hide the latency of each. */

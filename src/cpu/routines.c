@@ -76,7 +76,7 @@ typedef struct {
 /* A heap costs log k for each element that enters it; a radix sort has a cost of its own. */
 static bool sorts_rows(const kernel_routine *r)
 {
-    return r->inner > 64 && r->inner > r->length / 32;
+    return r->inner > 16 && r->inner > r->length / 24;
 }
 
 static bool ranks_below(candidate a, candidate b)

@@ -118,17 +118,18 @@ static void copy_tile(const int64_t *args, const int64_t *tile, const void *self
     const run *r = self;
     const kernel_gemm *g = &r->plan.gemm;
     int64_t size = ir_dtype_size(ir_accumulator(g->dtype)), batch = 0;
+    const char *first;
 
     for (int d = 0; d < g->batch_rank; d++, tile += 2) {
         CHECK(tile[0] < g->batch[d] && tile[1] == tile[0] + 1, "batch axis %d", d);
         batch = batch * g->batch[d] + tile[0];
     }
+    memcpy(&first, &tile[4], sizeof first);
     CHECK(args == &r->plan.tasks, "wrong arguments");
     CHECK(tile[0] < tile[1] && tile[1] <= g->m && tile[2] < tile[3] && tile[3] <= g->n, "bounds");
     for (int64_t i = tile[0]; i < tile[1]; i++) {
         int64_t at = (batch * g->m + i) * g->n;
-        memcpy(r->result + (at + tile[2]) * size,
-               (const char *)(intptr_t)tile[4] + (i - tile[0]) * tile[5],
+        memcpy(r->result + (at + tile[2]) * size, first + (i - tile[0]) * tile[5],
                (size_t)((tile[3] - tile[2]) * size));
         for (int64_t j = tile[2]; j < tile[3]; j++)
             r->visits[at + j]++;
@@ -330,6 +331,23 @@ static void large_products(mem_arena *arena)
     check_matrices(IR_F32, 1, 2100, 90, DENSE, TRANSPOSED);
 }
 
+/* Steps that are a large power of two apart make every target pack a transposed a. */
+static void crowded_strides(mem_arena *arena)
+{
+    static const int64_t sizes[][4] = {{61, 21, 96, 1 << 15}, {7, 259, 100, 1 << 12}};
+
+    for (int i = 0; i < 4; i++) {
+        const int64_t *s = sizes[i / 2];
+        check_product((kernel_gemm){.dtype = i % 2 ? IR_F64 : IR_F32,
+                                    .m = s[0],
+                                    .k = s[1],
+                                    .n = s[2],
+                                    .a = {.row = 1, .column = s[3]},
+                                    .b = {.row = s[3], .column = 1}},
+                      0);
+    }
+}
+
 /* [sentence, token, head, feature] viewed as a batch of heads. */
 static void strided_heads(mem_arena *arena)
 {
@@ -379,6 +397,7 @@ int main(void)
     RUN(every_tile);
     RUN(random_products);
     RUN(large_products);
+    RUN(crowded_strides);
     RUN(strided_heads);
     RUN(long_sums_stay_accurate);
     RUN(tasks_follow_the_work);
