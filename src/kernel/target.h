@@ -26,8 +26,8 @@ typedef struct {
     bool has_epilogue;
 } kernel_gemm;
 
-/* How a target will run one kernel_gemm. The bits of the result depend on dtype, m, n, k and the
- * strides alone: never on threads, on b_is_kept or on the epilogue. */
+/* How a target will run one kernel_gemm. The bits of the result depend on dtype, the sizes and
+ * the strides alone: never on threads, on b_is_kept or on the epilogue. */
 typedef struct {
     kernel_gemm gemm;
     int64_t tasks;
