@@ -501,6 +501,7 @@ static int64_t sweep_one(mem_arena *arena, ops_id op, ir_dtype dtype)
 
     for (uint64_t round = 0; round < ROUNDS; round++) {
         trial t = make_trial(arena, op, dtype, dtype, 0, 2 * HALF);
+        ERROR_ASSERT(t.in[0]);
         for (int i = 0; i < HALF; i++)
             set_bits(dtype, t.in[0], i, (round * HALF + (uint64_t)i) * step);
 
