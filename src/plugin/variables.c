@@ -47,11 +47,15 @@ static const char *text_attr(mem_arena *arena, const tf_node *def, const char *n
     return mem_string(arena, attr->bytes->data, attr->bytes->length);
 }
 
-/* Tracing names a parameter after the user's, and a capture "resource" or by a number. */
+/* Tracing names a parameter after the user's, and a capture "resource", by a number, or after the
+ * input that first reads it. The name of that input's node then comes first in the _Arg's own. */
 static plugin_variable_kind argument_kind(mem_arena *arena, const tf_node *def)
 {
     const char *name = text_attr(arena, def, "_user_specified_name");
-    bool captured = !strcmp(name, "resource") || !name[strspn(name, "0123456789")];
+    size_t length = strlen(name), own = strlen(def->name);
+    bool captured = !strcmp(name, "resource") || !name[strspn(name, "0123456789")] ||
+                    (own > length && def->name[own - length - 1] == '_' &&
+                     !strcmp(def->name + own - length, name));
 
     return captured ? VARIABLE_CAPTURED : VARIABLE_PASSED;
 }
