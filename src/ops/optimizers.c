@@ -32,7 +32,6 @@ typedef struct {
     "linear = linear + (grad * lr - (new - old) * var); l1 = l1 * lr;"                             \
     "var = abs(linear) > l1 ? (l1 * sign(linear) - linear) / (new + 2 * l2 * lr) : 0"
 #define FTRL_SHRINKAGE "grad = grad + 2 * shrinkage * var;"
-#define FTRL_VALID "(lr > 0 | flag & lr == 0) & l1 >= 0 & l2 >= 0 & power <= 0"
 
 #define SIGN_MOMENT "m = m * beta + grad * (1 - beta); agree = sign(grad) * sign(m);"
 
@@ -72,10 +71,10 @@ static const rule rules[] = {
      "ms = ms + (grad * grad - ms) * (1 - rho); mg = mg + (grad - mg) * (1 - rho);"
      "mom = mom * momentum + grad * lr / sqrt(ms - mg * mg + epsilon); var = var - mom"},
     {"ftrl", "var accum linear grad lr l1 l2 power", "TTTTssss", FTRL_ROOTS FTRL_STEP,
-     "multiply_linear_by_lr", FTRL_ROOTS FTRL_SCALED_STEP, .valid = FTRL_VALID},
+     "multiply_linear_by_lr", FTRL_ROOTS FTRL_SCALED_STEP},
     {"ftrl_shrinkage", "var accum linear grad lr l1 l2 shrinkage power", "TTTTsssss",
      FTRL_ROOTS FTRL_SHRINKAGE FTRL_STEP, "multiply_linear_by_lr",
-     FTRL_ROOTS FTRL_SHRINKAGE FTRL_SCALED_STEP, .valid = FTRL_VALID " & shrinkage >= 0"},
+     FTRL_ROOTS FTRL_SHRINKAGE FTRL_SCALED_STEP},
     {"proximal_descent", "var rate l1 l2 grad", "TsssT", PROXIMAL_STEP},
     {"proximal_adagrad", "var accum lr l1 l2 grad", "TTsssT",
      "accum = accum + grad * grad; rate = lr * rsqrt(accum);" PROXIMAL_STEP,
@@ -95,20 +94,6 @@ static const rule *find_rule(ir_graph *g, const ir_node *n)
     ir_reject(g, n, "no rule '%s' takes %d inputs", name, n->input_count);
 }
 
-static void check_scalars(ir_graph *g, const ir_node *n, const rule *r, bool flag)
-{
-    mem_arena *arena = g->context->scratch;
-    const ir_node **operands = MEM_NEW(arena, const ir_node *, n->input_count + 1);
-    for (int i = 0; i < n->input_count; i++)
-        operands[i] = n->in[i];
-    operands[n->input_count] = ops_integer(g, IR_BOOL, flag);
-    const char *formula = mem_format(arena, "%s flag: %s", r->operands, r->valid);
-    ops_check(g, ops_formula(g, formula, operands),
-              "the learning rate must be positive, its power must not be, and no regularization "
-              "strength may be negative",
-              0, NULL, 0);
-}
-
 const ir_node *ops_lower_update(ir_graph *g, const ir_node *n)
 {
     const rule *r = find_rule(g, n);
@@ -118,10 +103,15 @@ const ir_node *ops_lower_update(ir_graph *g, const ir_node *n)
         else
             ops_need_rank(g, n, n->in[i], 0, "each hyperparameter");
     }
+    mem_arena *arena = g->context->scratch;
+    if (r->valid) {
+        const ir_node *ok =
+            ops_formula(g, mem_format(arena, "%s: %s", r->operands, r->valid), n->in);
+        ops_check(g, ok, mem_format(arena, "the hyperparameters must satisfy %s", r->valid), 0,
+                  NULL, 0);
+    }
     bool flag = r->flag && ir_int(n, r->flag, r->flag_default);
-    if (r->valid)
-        check_scalars(g, n, r, flag);
     const char *formula =
-        mem_format(g->context->scratch, "%s: %s", r->operands, flag ? r->flagged_step : r->step);
+        mem_format(arena, "%s: %s", r->operands, flag ? r->flagged_step : r->step);
     return ops_formula_operand(g, formula, n->in, (int)ir_int(n, "result", 0));
 }
