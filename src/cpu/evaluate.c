@@ -292,7 +292,7 @@ static void *lane_address(const machine *m, const vir_inst *inst, operands v, si
         address += position * v.b[0];
     else if (inst->op == VIR_GATHER || inst->op == VIR_SCATTER)
         address += (uint64_t)signed_value(operand_type(m, inst, 1), v.b[l]) * bytes;
-    return (void *)(uintptr_t)address;
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 static void load(const machine *m, const vir_inst *inst, operands v)
@@ -337,7 +337,7 @@ static void total(const machine *m, const vir_inst *inst, operands v)
 
     memcpy(v.out, v.a, (size_t)v.n * sizeof *v.out);
     for (int l = 1; m->routine->folded[inst->in[0]] && l < m->routine->lanes; l++) {
-        operands pair = {.n = 1, .out = v.out, .a = v.out, .b = v.a + l};
+        operands pair = {.n = 1, .out = v.out, .a = v.out, .b = v.a + l, .c = v.c};
         arithmetic((vir_op)accumulator->imm, accumulator->type, 0, pair);
     }
 }
@@ -368,7 +368,7 @@ static void compute(const machine *m, const vir_inst *inst, operands v)
     case VIR_FROM_HALF: EACH_LANE(from_half(v.a[l]));
     case VIR_TO_HALF: EACH_LANE(to_half(v.a[l]));
     case VIR_CALL: {
-        vir_helper *helper = (vir_helper *)(uintptr_t)inst->imm;
+        vir_helper *helper = (vir_helper *)(uintptr_t)inst->imm; // NOLINT(performance-*)
         uint64_t all = is_narrow(inst->type) ? UINT32_MAX : UINT64_MAX;
         EACH_LANE(v.c[l] ? helper(v.a[l], v.b[l]) & all : v.d[l]);
     }
@@ -426,6 +426,7 @@ static void run(const int64_t *args, const int64_t *tile, const void *self)
     uint64_t rows[r->count * r->lanes + 1];
     machine m = {.routine = r, .args = args, .tile = tile, .rows = rows, .active = 1};
 
+    memset(rows, 0, sizeof rows);
     run_range(&m, 0, r->count);
 }
 

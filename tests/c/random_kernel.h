@@ -210,7 +210,8 @@ static void random_place(generator *g, int kind, int bytes, char *room, bool is_
     }
 
     int64_t shift = ONE_OF(g, 0, 0, 64, -100000, INT32_MAX);
-    vir_ref base = passed(g, (intptr_t)start - (reach < 0 ? reach : 0) - from * stride - shift);
+    int64_t address = (intptr_t)start - (reach < 0 ? reach : 0) - from * stride - shift;
+    vir_ref base = below(g, 8) ? passed(g, address) : vir_int(g->b, VIR_INDEX, address);
     vir_ref offset = vir_binary(g->b, VIR_MUL, row, known_or_passed(g, span));
     in[0] = with(g, VIR_ADD, vir_binary(g->b, VIR_ADD, base, offset), shift);
 }

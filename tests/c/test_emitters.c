@@ -94,7 +94,8 @@ static void check_seed(mem_arena *arena, generator *g, const rooms *r, uint64_t 
     for (cpu_isa isa = CPU_AVX2; isa <= cpu_best_isa(); isa++) {
         run(compile(arena, isa, &program), g->args, g->tile);
         mem_text got = collect(arena, g);
-        bool same = memcmp(got.data, expected.data, expected.length) == 0;
+        bool same =
+            got.data && expected.data && memcmp(got.data, expected.data, expected.length) == 0;
 
         CHECK(same, "seed %" PRIu64 " on %s, %d instructions", seed, cpu_target(isa)->name,
               program.count);

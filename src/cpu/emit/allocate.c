@@ -21,7 +21,7 @@ typedef struct {
     int next;       /* Its next use. */
     float weight;   /* While a loop's residents are chosen. */
     mir_ref link;   /* In a list of values that end together. */
-    int8_t reg, last_reg;
+    int16_t reg, last_reg;
     uint8_t class;
     bool spilled;
 } life;
@@ -134,11 +134,11 @@ static int measure_region(allocator *a, int first, int (*change)[MIR_CLASSES], i
     int live[MIR_CLASSES] = {0}, at = first;
 
     for (; at < a->m->insts.count && a->m->insts.at[at].op != MIR_END; at++) {
-        region *inner = a->region_at[at] ? &a->regions[a->region_at[at]] : NULL;
-        int end = inner ? measure_region(a, at + 1, change, inner->pressure) : at;
+        int *inner = a->regions[a->region_at[at]].pressure;
+        int end = a->region_at[at] ? measure_region(a, at + 1, change, inner) : at;
 
         for (int c = 0; c < MIR_CLASSES; c++) {
-            int peak = live[c] + (inner ? inner->pressure[c] : change[at][c]);
+            int peak = live[c] + (end > at ? inner[c] : change[at][c]);
             pressure[c] = peak > pressure[c] ? peak : pressure[c];
             live[c] += change[end][c];
         }
@@ -165,7 +165,7 @@ static void find_pressures(allocator *a)
 
 static void add_move(allocator *a, mir_step_kind kind, mir_ref ref, int to, int from)
 {
-    mir_step step = {a->at, ref, (uint8_t)kind, (int8_t)to, {(int8_t)from}};
+    mir_step step = {a->at, ref, (uint8_t)kind, (int16_t)to, {(int16_t)from}};
 
     VEC_PUSH(a->m->arena, &a->m->steps, step);
 }
@@ -174,7 +174,7 @@ static void bind(allocator *a, mir_ref ref, int reg)
 {
     life *l = &a->lives[ref];
 
-    l->reg = l->last_reg = (int8_t)reg;
+    l->reg = l->last_reg = (int16_t)reg;
     a->now.holder[l->class][reg] = ref;
     a->free[l->class] &= ~(1U << reg);
     if (l->class == MIR_GENERAL)
@@ -323,7 +323,7 @@ static void place_inputs(allocator *a, const mir_inst *inst, mir_step *step)
         step->value = inst->in[fold];
     }
     if (tie >= 0)
-        step->out = step->in[tie] = (int8_t)prepare_tie(a, inst->out, inst->in[tie]);
+        step->out = step->in[tie] = (int16_t)prepare_tie(a, inst->out, inst->in[tie]);
 }
 
 static void place(allocator *a, const mir_inst *inst)
@@ -345,7 +345,7 @@ static void place(allocator *a, const mir_inst *inst)
         else if (!inst->ties && in_register(a, inst->out))
             step.out = a->lives[inst->out].reg;
         else if (!inst->ties)
-            step.out = (int8_t)find_register(a, inst->out);
+            step.out = (int16_t)find_register(a, inst->out);
         bind(a, inst->out, step.out);
         if (a->lives[inst->out].end == a->at)
             release(a, inst->out);

@@ -83,7 +83,7 @@ void mir_call_lanes(mir_buffer *buffer)
 void mir_compile(const mir_isa *isa, mem_arena *lasting, mem_arena *scratch, int count,
                  const vir_program *programs, kernel_code *codes)
 {
-    if (count == 0)
+    if (count <= 0)
         return;
 
     mir m = {.isa = isa, .arena = scratch, .constants = {.arena = scratch}};

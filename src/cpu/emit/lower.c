@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A loop of a known length is written out if that takes at most so many instructions. */
-enum { LONGEST_STRAIGHT = 96 };
+enum { LONGEST_STRAIGHT = 160 };
 
 /* Guesses at how often regions run. */
 static const float unknown_runs = 16, leftover_runs = 1, tail_runs = 0.5F, rare_runs = 0x1p-8F;
@@ -325,11 +325,28 @@ static void close_loop(mir *m, mir_ref counter, lower_index limit, int64_t step)
     mir_close(m, MIR_LESS);
 }
 
+static lower_index plus(mir *m, lower_index x, int64_t offset)
+{
+    return lower_arithmetic(m, VIR_ADD, x, lower_constant(offset));
+}
+
+static bool is_short(const lowering *l, vir_ref loop, int64_t runs, int copies)
+{
+    return runs == 1 || runs <= LONGEST_STRAIGHT / (copies * l->values[loop].cost + 1);
+}
+
 static void lower_plain_loop(lowering *l, vir_ref loop, lower_index from, lower_index to,
                              int64_t length)
 {
-    mir_ref counter = mir_variable(l->m, lower_register(l->m, from));
+    if (length && is_short(l, loop, length, l->step.copies ? l->step.copies : 1)) {
+        for (int64_t i = 0; i < length; i++) {
+            l->values[loop].index = plus(l->m, from, i);
+            lower_range(l, loop + 1, l->values[loop].end);
+        }
+        return;
+    }
 
+    mir_ref counter = mir_variable(l->m, lower_register(l->m, from));
     l->values[loop].index = lower_index_of(counter);
     open_loop(l->m, counter, to, length, unknown_runs);
     lower_range(l, loop + 1, l->values[loop].end);
@@ -341,11 +358,6 @@ static void lower_step_of(lowering *l, vir_ref loop, lower_step step)
     l->step = step;
     lower_range(l, loop + 1, l->values[loop].end);
     l->step = (lower_step){0};
-}
-
-static lower_index plus(mir *m, lower_index x, int64_t offset)
-{
-    return lower_arithmetic(m, VIR_ADD, x, lower_constant(offset));
 }
 
 /* Steps of whole vectors, while they fit before `to`. */
@@ -367,7 +379,7 @@ static void lower_known_length(lowering *l, vir_ref loop, lower_index from, lowe
     int lanes = m->isa->lanes, copies = l->values[loop].copies;
     int64_t width = (int64_t)copies * lanes, runs = length / width, done = 0;
 
-    if (runs > 1 && runs > LONGEST_STRAIGHT / (copies * l->values[loop].cost + 1)) {
+    if (!is_short(l, loop, runs, copies)) {
         mir_ref counter = mir_variable(m, lower_register(m, from));
         lower_steps(l, loop, counter, to, copies, runs, unknown_runs);
         done = runs * width;

@@ -20,7 +20,7 @@ typedef struct {
     /* From lower_plan. */
     vir_ref end; /* A loop's end; or the last instruction that needs this value. */
     int copies;  /* A vector loop's vectors for each step, or a folded accumulator's registers. */
-    int cost;    /* Of a vector loop's body, in instructions. */
+    int cost;    /* Of a loop's body, in instructions. */
     bool folded;
 
     bool has_index; /* A uniform integer may have one too, sign-extended. */

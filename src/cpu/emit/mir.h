@@ -118,7 +118,7 @@ typedef struct {
     int32_t inst;
     mir_ref value; /* That is moved, or that is the operand in memory. */
     uint8_t kind;
-    int8_t out, in[MIR_INPUTS];
+    int16_t out, in[MIR_INPUTS];
 } mir_step;
 
 typedef struct mir mir;
@@ -128,7 +128,7 @@ typedef struct {
     mir_class bool_class;
     bool broadcasts; /* Whether a memory operand can repeat 8 bytes. */
     uint32_t registers[MIR_CLASSES];
-    int8_t parameters[2];
+    int16_t parameters[2];
 
     /* Picking instructions. `operate` does any vir_op from VIR_ADD to VIR_TO_HALF. */
     mir_vector (*operate)(mir *m, vir_op op, vir_type from, vir_type to, int64_t imm,

@@ -5,6 +5,7 @@
 enum {
     LONGEST_STEP = 640,       /* In instructions. */
     LONGEST_PAIR = 2560,      /* One long chain alone would leave most of the processor idle. */
+    INNER_LOOP_COST = 80,     /* Keeps the loops around one from being written out too. */
     TEMPORARIES = 2,          /* Registers for sequences, and for operands that come from memory. */
     VECTORS_FOR_EACH_SUM = 4, /* A shorter chain is not worth another accumulator. */
 };
@@ -22,6 +23,7 @@ static int cost_of(const lowering *l, const vir_inst *inst)
     case VIR_GATHER:
     case VIR_SCATTER: return 8 * l->m->isa->lanes; /* These gain little from unrolling. */
     case VIR_CALL: return 16;
+    case VIR_END: return INNER_LOOP_COST;
     default: return mir_is_wide(inst->type) ? 2 : 1;
     }
 }
@@ -64,7 +66,6 @@ static void measure(lowering *l, vir_ref loop, int *peak)
     for (vir_ref ref = loop + 1; ref < end; ref++) {
         const vir_inst *inst = &l->at[ref];
 
-        l->values[loop].cost += cost_of(l, inst);
         if (inst->op == VIR_ACCUMULATE && l->values[inst->in[0]].folded)
             count_registers(l, inst->in[0], 1, sums);
         if (!is_loop(inst) && l->values[ref].end > ref) {
@@ -124,6 +125,8 @@ void lower_plan(lowering *l, int count)
             l->values[ref].copies = 1;
         } else if (inst->op == VIR_END) {
             l->values[inst->in[0]].end = ref;
+            for (vir_ref inside = inst->in[0] + 1; inside < ref; inside++)
+                l->values[inst->in[0]].cost += cost_of(l, &l->at[inside]);
             if (l->at[inst->in[0]].op == VIR_VECTOR_LOOP) {
                 plan_loop(l, inst->in[0]);
                 in_vector_loop = false;

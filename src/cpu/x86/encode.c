@@ -225,7 +225,7 @@ static void put_vector(mir *m, uint32_t op, int reg, int second, operand rm, int
 static void encode_fused(mir *m, uint32_t op, const mir_step *step)
 {
     enum { ORDER_213 = 0x10, ORDER_231 = 0x20 };
-    const int8_t *in = step->in;
+    const int16_t *in = step->in;
 
     if (in[2] == step->out) {
         int last = in[0] != MIR_IN_MEMORY;
