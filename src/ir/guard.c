@@ -14,6 +14,11 @@ static void guard(const sym *value, sym_relation relation)
     }
 }
 
+void sym_add_guard(sym_guard given)
+{
+    guard(given.value, given.relation);
+}
+
 static const sym *symbol(sym_table *t, int input, int index, bool is_element, int64_t hint)
 {
     int key[] = {input, index, is_element};

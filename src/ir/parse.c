@@ -508,6 +508,7 @@ static void read_symbols(parser *p)
 
     parser after = *p;
     sizes->guards.count = sizes->equalities = 0; /* The text has all that declaring added. */
+    sizes->guarded = (map){sizes->arena};
     for (int i = 0; i < sames.count; i++) {
         sizes->symbols.at[i].same = NULL;
         if (sames.at[i].at) {
@@ -522,7 +523,6 @@ static void read_symbols(parser *p)
 
 static void read_guard(parser *p)
 {
-    sym_table *sizes = p->context->sizes;
     sym_guard guard = {read_size(p), SYM_NOT_NEGATIVE};
 
     if (take(p, "=="))
@@ -532,7 +532,7 @@ static void read_guard(parser *p)
     else
         need(p, ">=");
     need(p, "0");
-    VEC_PUSH(sizes->arena, &sizes->guards, guard);
+    sym_add_guard(guard);
     end_line(p);
 }
 

@@ -112,6 +112,9 @@ bool sym_ask_eq(const sym *a, const sym *b);
 bool sym_ask_le(const sym *a, const sym *b);
 int64_t sym_ask_value(const sym *s); /* For axes and the like: each value is a new variant. */
 
+/* For the text form: records a guard as it stands, and learns nothing from it. */
+void sym_add_guard(sym_guard given);
+
 /* s with each symbol replaced by its `same`. */
 const sym *sym_resolve(const sym *s);
 

@@ -106,6 +106,7 @@ static const sym *unwrapped(ops_id op, ir_dtype from, ir_dtype to, const sym *co
     switch (op) {
     case OP_COPY: return in[0];
     case OP_CAST: return to == IR_BOOL ? nonzero(in[0]) : in[0];
+    case OP_BITCAST: return to == IR_BOOL ? NULL : in[0];
     case OP_SELECT: return choice(in[0], in[1], in[2]);
     case OP_NEG: return sym_times(in[0], -1);
     case OP_ABS: return magnitude(in[0]);

@@ -45,6 +45,18 @@ static const ir_node *bitcast_of_bitcast(pass_simplifier *s, const ir_node *n)
     return n->in[0]->dtype == IR_BOOL ? NULL : ops_bitcast(s->g, n->in[0]->in[0], n->dtype);
 }
 
+/* -x * c is x * -c, whose negation folds. */
+static const ir_node *negate_constant(pass_simplifier *s, const ir_node *n)
+{
+    for (int i = 0; i < 2; i++)
+        if (ops_is(n->in[i], OP_NEG) && pass_uniform(n->in[!i])) {
+            const ir_tensor *factor = pass_uniform(n->in[!i]);
+            const ir_node *negated = ops_unary(s->g, OP_NEG, ops_tensor(s->g, factor));
+            return ops_binary(s->g, OP_MUL, n->in[i]->in[0], pass_spread(s->g, negated, n));
+        }
+    return NULL;
+}
+
 static const ir_node *times_reciprocal(pass_simplifier *s, const ir_node *n, bool must_be_exact)
 {
     const ir_tensor *divisor = pass_uniform(n->in[1]);
@@ -93,6 +105,7 @@ const pass_identity pass_algebra_rules[] = {
     {"mul-minus-one",    "mul(x, -1)",           "neg(x)",          PASS_SIGNED | PASS_FLOAT},
     {"mul-zero",         "mul(x, 0)",            "0",               PASS_INTEGER},
     {"mul-negs",         "mul(neg(x), neg(y))",  "mul(x, y)",       PASS_NUMBER},
+    {"mul-neg-const",    "mul",                  NULL, PASS_SIGNED | PASS_FLOAT, negate_constant},
     {"div-one",          "div(x, 1)",            "x",               PASS_NUMBER},
     {"div-power-of-two", "div",                  NULL, PASS_FLOAT, divide_by_power_of_two},
     {"floor-div-one",    "floor_div(x, 1)",      "x",               PASS_INTEGER},
@@ -120,6 +133,7 @@ const pass_identity pass_algebra_rules[] = {
     {"select-false",     "select(0, y, x)",      "x"},
     {"select-same",      "select(z, x, x)",      "x"},
     {"select-not",       "select(not(z), x, y)", "select(z, y, x)"},
+    {"select-bool",      "select(x, 1, 0)",      "x",               PASS_BOOL},
 
     {"fast-add-zero",    "add(x, 0)",            "x",                PASS_FLOAT, FAST_MATH},
     {"fast-mul-zero",    "mul(x, 0)",            "0",                PASS_FLOAT, FAST_MATH},

@@ -150,6 +150,17 @@ static const ir_node *needless_remainder(pass_simplifier *s, const ir_node *n)
     return is_within ? n->in[0] : NULL;
 }
 
+/* The check of a run of indices then looks at sizes alone. */
+static const ir_node *last_of_run(pass_simplifier *s, const ir_node *n)
+{
+    const sym *count = ir_count(s->g, n->in[0]);
+
+    if (ops_combiner(n) != OP_MAX || !sym_is(ir_count(s->g, n), 1) || count->low < 1 ||
+        !pass_is_run(s, n->in[0]))
+        return NULL;
+    return pass_spread(s->g, ops_size(s->g, n->dtype, sym_plus(count, -1)), n);
+}
+
 /* A check that becomes its own condition is no longer an effect. */
 static const ir_node *passed_check(pass_simplifier *s, const ir_node *n)
 {
@@ -166,6 +177,7 @@ const pass_identity pass_fold_rules[] = {
     {"needless-min", "min", .dtypes = PASS_EXACT, .build = needless_clamp},
     {"needless-max", "max", .dtypes = PASS_EXACT, .build = needless_clamp},
     {"needless-floor-mod", "floor_mod", .dtypes = PASS_INTEGER, .build = needless_remainder},
+    {"last-of-run", "reduce", .dtypes = PASS_INTEGER, .build = last_of_run},
     {"passed-check", "check", .build = passed_check},
     {0},
 };

@@ -1,6 +1,6 @@
-/* Rewrites of views and concats. They shorten chains, and move broadcasts towards their readers so
- * that each value is computed on the smallest shape. */
-#include "passes/simplify.h"
+/* Rewrites of views, concats and the ops that index. They shorten chains, and move broadcasts
+ * towards their readers so that each value is computed on the smallest shape. */
+#include "passes/ranges.h"
 #include "passes/steps.h"
 
 /* A chain of concats that each add a part would otherwise grow with the square of its length. */
@@ -271,7 +271,8 @@ static void add_part(ir_graph *g, ir_nodes *parts, const ir_node *part, int axis
         VEC_PUSH(g->context->scratch, parts, part);
 }
 
-/* Flattens concats on the same axis, drops empty parts and joins neighbouring slices. */
+/* Flattens concats on the same axis that nothing else reads, drops empty parts and joins
+ * neighbouring slices. */
 static const ir_node *tidy_concat(pass_simplifier *s, const ir_node *n)
 {
     int axis = axis_of(n);
@@ -280,7 +281,7 @@ static const ir_node *tidy_concat(pass_simplifier *s, const ir_node *n)
 
     for (int i = 0; i < n->input_count; i++) {
         const ir_node *part = n->in[i];
-        bool opens = ops_is(part, OP_CONCAT) && axis_of(part) == axis &&
+        bool opens = ops_is(part, OP_CONCAT) && axis_of(part) == axis && !pass_is_shared(s, part) &&
                      parts.count + part->input_count + n->input_count - i <= MOST_PARTS;
 
         for (int k = 0; k < (opens ? part->input_count : 1); k++)
@@ -300,19 +301,71 @@ static const ir_node *gather_of_run(pass_simplifier *s, const ir_node *n)
     const ir_tensor *index = sym_is(count, 1) ? pass_uniform(indices) : NULL;
     int axis = axis_of(n);
 
-    while (ops_is(indices, OP_RESHAPE))
-        indices = indices->in[0];
     if (index) {
         int64_t row = ir_load_integer(index->dtype, index->data, 0);
         if (row < 0 || row > INT32_MAX)
             return NULL;
         start = ir_size(s->g, row);
-    } else if (!ops_is(indices, OP_IOTA) || indices->shape.dim[axis_of(indices)] != count) {
+    } else if (!pass_is_run(s, indices)) {
         return NULL;
     }
     if (ir_int(n, "batch_dims", 0) || !sym_known_le(sym_add(start, count), table->shape.dim[axis]))
         return NULL;
     return ops_reshape(s->g, cut(s->g, table, (slice){axis, start, count, 1}), &n->shape);
+}
+
+/* Updates that name each row once, in order, need no indices. */
+static const ir_node *scatter_to_all(pass_simplifier *s, const ir_node *n)
+{
+    const ir_node *target = n->in[0], *updates = n->in[2];
+
+    if (!pass_is_run(s, n->in[1]) || !ir_same_shape(&target->shape, &updates->shape))
+        return NULL;
+    return ops_combiner(n) == OP_COPY ? updates
+                                      : ops_binary(s->g, ops_combiner(n), target, updates);
+}
+
+/* An operand as [kept batch axes..., summed batch axes and k as one, its other axis]. */
+static const ir_node *with_batch_in_k(ir_graph *g, const ir_node *x, int64_t summed, int k_axis)
+{
+    int rank = x->shape.rank, placed = 0;
+    int64_t perm[IR_MAX_RANK] = {0};
+    ir_shape shape = {0};
+
+    for (int d = 0; d < rank - 2; d++) {
+        if (!(summed >> d & 1)) {
+            perm[placed++] = d;
+            ir_shape_push(&shape, x->shape.dim[d]);
+        }
+    }
+    for (int d = 0; d < rank - 2; d++)
+        if (summed >> d & 1)
+            perm[placed++] = d;
+    perm[rank - 2] = k_axis;
+    perm[rank - 1] = k_axis == rank - 1 ? rank - 2 : rank - 1;
+    x = ops_transpose(g, x, perm);
+    ir_shape_push(&shape, ir_product(g, &x->shape, shape.rank, rank - 1));
+    ir_shape_push(&shape, x->shape.dim[rank - 1]);
+    return ops_reshape(g, x, &shape);
+}
+
+/* A sum of products over their batch is one longer product. The gradient of a weight that a batch
+ * shares has this form, and would otherwise store a copy of itself for each example. */
+static const ir_node *sum_of_products(pass_simplifier *s, const ir_node *n)
+{
+    const ir_node *product = n->in[0];
+    int64_t axes = ir_int(n, "axes", 0), perm[IR_MAX_RANK] = {0};
+    int rank = n->shape.rank;
+
+    if (ops_combiner(n) != OP_ADD || !axes || axes >> (rank - 2) || pass_is_shared(s, product))
+        return NULL;
+
+    const ir_node *a = with_batch_in_k(s->g, product->in[0], axes, rank - 1);
+    const ir_node *b = with_batch_in_k(s->g, product->in[1], axes, rank - 2);
+    int last = a->shape.rank - 1;
+    for (int d = 0; d <= last; d++)
+        perm[d] = d < last - 1 ? d : 2 * last - 1 - d;
+    return ops_reshape(s->g, ops_contract(s->g, ops_transpose(s->g, a, perm), b), &n->shape);
 }
 
 /* clang-format off */
@@ -333,6 +386,8 @@ const pass_identity pass_pattern_rules[] = {
     {"concat-tidy",         "concat",               .build = tidy_concat},
     {"gather-run",          "gather",               .build = gather_of_run},
     {"reduce-ones",         "reduce",               .build = same_shape},
+    {"scatter-all",         "scatter",              .build = scatter_to_all},
+    {"sum-products",        "reduce(contract)",     .build = sum_of_products},
     {0},
 };
 /* clang-format on */

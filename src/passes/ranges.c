@@ -246,3 +246,13 @@ pass_range pass_range_of(pass_simplifier *s, const ir_node *n)
     }
     return *s->ranges.at[n->id];
 }
+
+bool pass_is_run(pass_simplifier *s, const ir_node *n)
+{
+    /* A cast keeps the ceiling only if it keeps every value. */
+    const sym *ceiling = pass_range_of(s, n).ceiling;
+
+    while (ops_is(n, OP_RESHAPE) || ops_is(n, OP_CAST) || ops_is(n, OP_BITCAST))
+        n = n->in[0];
+    return ceiling && ops_is(n, OP_IOTA) && n->shape.dim[ir_int(n, "axis", 0)] == ir_count(s->g, n);
+}

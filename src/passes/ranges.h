@@ -16,4 +16,7 @@ pass_range pass_range_of(pass_simplifier *s, const ir_node *n);
 /* Whether each element of a is at most that of b plus `offset`, which is 0 or -1. */
 bool pass_always_le(pass_simplifier *s, const ir_node *a, const ir_node *b, int offset);
 
+/* Whether the elements of n, in order, are 0, 1, 2 and so on. */
+bool pass_is_run(pass_simplifier *s, const ir_node *n);
+
 #endif

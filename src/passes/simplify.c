@@ -19,6 +19,7 @@ typedef struct {
         bool is_made;
         VEC(const rule *) list;
     } by_op[OP_COUNT];
+    const int *old_readers;
     ir_nodes settled; /* By id: the simplest form of a node, or NULL if it was not seen yet. */
 } engine;
 
@@ -47,7 +48,9 @@ static const ir_node *apply(engine *e, const rule *r, const ir_node *n)
 
     const ir_node *result =
         r->to ? pass_term_build(e->s.g, r->to, &binding, n) : identity->build(&e->s, n);
-    return result && result != n && ir_same_shape(&result->shape, &n->shape) ? result : NULL;
+    if (!result || result == n || (result->dtype != n->dtype && !ops_is(n, OP_CHECK)))
+        return NULL;
+    return ir_same_shape(&result->shape, &n->shape) ? result : NULL;
 }
 
 static const ir_node **settled_form(engine *e, const ir_node *n)
@@ -100,7 +103,33 @@ static const ir_node *visit(ir_graph *g, const ir_node *draft, const ir_node *ol
     engine *e = state;
 
     e->s.g = g;
-    return settle(e, ir_emit(g, draft), 0);
+    const ir_node *n = settle(e, ir_emit(g, draft), 0);
+    while (e->s.readers.count <= n->id)
+        VEC_PUSH(e->arena, &e->s.readers, 0);
+
+    /* A node that has readers already was most likely read by the one that it now replaces. */
+    int *readers = &e->s.readers.at[n->id];
+    *readers += e->old_readers[old->id] - (*readers > 0);
+    return n;
+}
+
+bool pass_is_shared(const pass_simplifier *s, const ir_node *n)
+{
+    return n->id < s->readers.count && s->readers.at[n->id] > 1;
+}
+
+static const int *count_readers(mem_arena *arena, const ir_graph *g)
+{
+    int *readers = MEM_NEW(arena, int, g->nodes.count);
+
+    for (int i = 0; i < g->outputs.count; i++)
+        readers[g->outputs.at[i]->id]++;
+    for (int i = 0; i < g->effects.count; i++)
+        readers[g->effects.at[i]->id]++;
+    for (int id = g->nodes.count - 1; id >= 0; id--)
+        for (int i = 0; readers[id] && i < g->nodes.at[id]->input_count; i++)
+            readers[g->nodes.at[id]->in[i]->id]++;
+    return readers;
 }
 
 const ir_graph *pass_apply_rules(const ir_graph *g, int count, const pass_identity *const *tables,
@@ -110,6 +139,7 @@ const ir_graph *pass_apply_rules(const ir_graph *g, int count, const pass_identi
     engine *e = MEM_NEW(arena, engine, 1);
 
     e->arena = e->s.commuted.arena = arena;
+    e->old_readers = count_readers(arena, g);
     for (int t = 0; t < count; t++) {
         for (const pass_identity *row = tables[t]; row->name; row++) {
             if (row->needs_fast_math && !fast_math)

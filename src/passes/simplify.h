@@ -16,8 +16,9 @@ enum {
 };
 
 typedef struct {
-    ir_graph *g;  /* The graph being built, which holds every node that a rule sees. */
-    map commuted; /* Of cse.c. */
+    ir_graph *g;      /* The graph being built, which holds every node that a rule sees. */
+    VEC(int) readers; /* By id. */
+    map commuted;     /* Of cse.c. */
     VEC(struct pass_range *) ranges; /* Of ranges.c. */
     int range_depth;
 } pass_simplifier;
@@ -28,7 +29,7 @@ typedef struct {
  *   add(x, 1)    an op with such inputs
  *   concat       an op with any inputs; `map` is any elementwise op, and `any` is any op at all
  * The operands of an op that commutes match in either order. A number in `to` has the dtype of the
- * node that it replaces. A replacement of another shape is declined. */
+ * node that it replaces. A replacement of another dtype or shape is declined. */
 typedef struct {
     const char *name, *from, *to;
     unsigned dtypes; /* Those allowed for x, or for the node if `from` has no x; 0 for all. */
@@ -48,6 +49,10 @@ const ir_graph *pass_apply_rules(const ir_graph *g, int count, const pass_identi
 /* Applies `last` and those of the four tables before it that the options allow. */
 const ir_graph *pass_simplify(const ir_graph *g, const pass_identity *last,
                               const pass_options *options);
+
+/* Whether the graph was seen to have more than one reader for n. This is an estimate, for rules
+ * that are always right but pay only if n then dies. */
+bool pass_is_shared(const pass_simplifier *s, const ir_node *n);
 
 /* The constant of one element that n is, or is a broadcast of; or NULL. */
 const ir_tensor *pass_uniform(const ir_node *n);

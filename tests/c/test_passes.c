@@ -94,6 +94,20 @@ static const ir_node *random_slice(const grower *w, const ir_node *x, int axis)
     }
 }
 
+/* Of integers, whose sums are the same in any order. */
+static const ir_node *random_product(const grower *w, const ir_node *x)
+{
+    int rank = x->shape.rank;
+    ir_shape shape = x->shape;
+
+    shape.dim[rank - 2] = shape.dim[rank - 1];
+    shape.dim[rank - 1] = random_size(w);
+
+    const ir_node *y = ops_iota(w->g, x->dtype, &shape, (int)graphs_random(rank));
+    return ops_reduce(w->g, OP_ADD, ops_contract(w->g, x, y),
+                      (unsigned)graphs_random(1 << (rank - 2)));
+}
+
 static const ir_node *random_node(const grower *w, const ir_node *x)
 {
     static const ir_dtype dtypes[] = {IR_BOOL, IR_I8,  IR_U8,  IR_I32,
@@ -104,7 +118,7 @@ static const ir_node *random_node(const grower *w, const ir_node *x)
     int64_t perm[IR_MAX_RANK] = {0, 1, 2, 3, 4, 5}, other = graphs_random(shape.rank);
     ops_id combine = x->dtype != IR_BOOL && graphs_random(2) ? OP_ADD : OP_MIN + graphs_random(2);
 
-    switch (graphs_random(14)) {
+    switch (graphs_random(16)) {
     case 0: return ops_cast(g, x, dtypes[graphs_random(BASE_COUNT(dtypes))]);
     case 1:
     case 2: return random_reshape(w, x, axis);
@@ -134,6 +148,11 @@ static const ir_node *random_node(const grower *w, const ir_node *x)
         if (ir_is_integer(x->dtype))
             return ops_scan(g, OP_ADD, x, axis, graphs_random(2), graphs_random(2));
         return partner(w, x);
+    case 11: return ir_is_integer(x->dtype) && shape.rank > 1 ? random_product(w, x) : x;
+    case 12:
+        if (!ir_is_integer(x->dtype))
+            return x;
+        return ops_bitcast(g, x, x->dtype + (ir_is_unsigned(x->dtype) ? -1 : 1) * (IR_U8 - IR_I8));
     default: return random_map(w, x);
     }
 }
