@@ -226,6 +226,20 @@ const ir_node *ops_slice(ir_graph *g, const ir_node *x, int axis, const sym *sta
     return ops_emit(g, OP_SLICE, 1, &x, 3, attrs);
 }
 
+const ir_node *ops_window(ir_graph *g, const ir_node *x, int axis, const sym *start,
+                          const sym *positions, int64_t step, int64_t taps, int64_t dilation)
+{
+    const sym *range[] = {start, positions};
+    ir_attr attrs[] = {IR_INT("axis", axis), IR_INT("step", step), IR_INT("taps", taps),
+                       IR_INT("dilation", dilation), IR_SIZES("range", 2, range)};
+    const ir_node *window = ops_emit(g, OP_WINDOW, 1, &x, 5, attrs);
+    bool tiles = taps == 1 ? step == 1 : dilation == 1 && (step == taps || sym_is(positions, 1));
+
+    if (tiles && sym_is(start, 0) && sym_times(positions, taps) == x->shape.dim[axis])
+        return ops_reshape(g, x, &window->shape);
+    return window;
+}
+
 const ir_node *ops_concat(ir_graph *g, int count, const ir_node *const *parts, int axis)
 {
     return count == 1 ? parts[0] : ops_emit(g, OP_CONCAT, count, parts, 1, &IR_INT("axis", axis));

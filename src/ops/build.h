@@ -59,6 +59,11 @@ const ir_node *ops_broadcast(ir_graph *g, const ir_node *x, const ir_shape *shap
 const ir_node *ops_slice(ir_graph *g, const ir_node *x, int axis, const sym *start, const sym *size,
                          int64_t step);
 
+/* The axis becomes [positions, taps], and element [p, t] is start + p * step + t * dilation of it.
+ * The caller sees that they exist. */
+const ir_node *ops_window(ir_graph *g, const ir_node *x, int axis, const sym *start,
+                          const sym *positions, int64_t step, int64_t taps, int64_t dilation);
+
 const ir_node *ops_concat(ir_graph *g, int count, const ir_node *const *parts, int axis);
 
 /* As TensorFlow's GatherV2, with i32 or i64 indices, but it clamps them: the caller adds the

@@ -63,6 +63,10 @@ const ir_node *ops_drop_axes(ir_graph *g, const ir_node *x, unsigned axes);     
 const ir_node *ops_merge_axes(ir_graph *g, const ir_node *x, int from, int to); /* Into one. */
 const ir_node *ops_reverse_axis(ir_graph *g, const ir_node *x, int axis);
 
+/* With that many copies of a scalar at the two ends of an axis. */
+const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *before,
+                            const sym *after, const ir_node *value);
+
 /* Reduces every axis away. */
 const ir_node *ops_reduce_all(ir_graph *g, ops_id combine, const ir_node *x);
 

@@ -246,6 +246,22 @@ ir_shape ops_shape_slice(ir_graph *g, const ir_node *n)
     return shape;
 }
 
+ir_shape ops_shape_window(ir_graph *g, const ir_node *n)
+{
+    ir_shape sliced = ops_shape_slice(g, n), shape = {0};
+    int64_t taps = ir_need_attr(n, "taps", IR_ATTR_INT)->i;
+    int axis = axis_of(g, n, &sliced);
+
+    if (taps < 1)
+        ir_reject(g, n, "it cannot have %" PRId64 " taps", taps);
+    for (int i = 0; i < sliced.rank; i++) {
+        ir_shape_push(&shape, sliced.dim[i]);
+        if (i == axis)
+            ir_shape_push(&shape, ir_size(g, taps));
+    }
+    return shape;
+}
+
 ir_shape ops_shape_concat(ir_graph *g, const ir_node *n)
 {
     const ir_shape *first = &n->in[0]->shape;

@@ -178,6 +178,24 @@ static void slice(const step *s)
     view(s, start, stride);
 }
 
+static void window(const step *s)
+{
+    int axis = axis_of(s);
+    int64_t by = ir_int(s->n, "step", 1), dilation = ir_int(s->n, "dilation", 1);
+    int64_t first = size_of(s, "range", 0), stride[IR_MAX_RANK] = {0};
+    int64_t last = first + by * (s->out.dim[axis] - 1) + dilation * (s->out.dim[axis + 1] - 1);
+
+    ERROR_ASSERT(first >= 0 && by >= 0 && dilation >= 0 && last < s->in->dim[axis]);
+    strides_of(s->in, stride);
+    for (int d = s->out.rank - 1; d > axis; d--)
+        stride[d] = stride[d - 1];
+
+    int64_t start = first * stride[axis];
+    stride[axis] *= by;
+    stride[axis + 1] *= dilation;
+    view(s, start, stride);
+}
+
 static void concat(const step *s)
 {
     int axis = axis_of(s);
@@ -371,6 +389,7 @@ ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor
     case OP_TRANSPOSE: transpose(&s); break;
     case OP_BROADCAST: broadcast(&s); break;
     case OP_SLICE: slice(&s); break;
+    case OP_WINDOW: window(&s); break;
     case OP_CONCAT: concat(&s); break;
     case OP_GATHER: gather(&s); break;
     case OP_SCATTER: scatter(&s); break;

@@ -141,8 +141,8 @@ const ir_node *ops_lower_strided_slice(ir_graph *g, const ir_node *n)
     return ops_reshape(g, x, &s.shape);
 }
 
-static const ir_node *pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *before,
-                               const sym *after, const ir_node *value)
+const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *before,
+                            const sym *after, const ir_node *value)
 {
     const ir_node *parts[3];
     int count = 0;
@@ -172,10 +172,10 @@ static const ir_node *spread_axis(ir_graph *g, const ir_node *x, int axis, span 
         if (s.step > SHORT_STEP) /* It may be far longer than the axis, and must not cost more. */
             step = sym_min(step, size);
         x = ops_insert_axis(g, x, axis + 1);
-        x = pad_axis(g, x, axis + 1, none, sym_plus(step, -1), zero);
+        x = ops_pad_axis(g, x, axis + 1, none, sym_plus(step, -1), zero);
         x = ops_slice(g, ops_merge_axes(g, x, axis, axis + 2), axis, none, length, 1);
     }
-    return pad_axis(g, x, axis, s.start, sym_sub(sym_sub(size, s.start), length), zero);
+    return ops_pad_axis(g, x, axis, s.start, sym_sub(sym_sub(size, s.start), length), zero);
 }
 
 const ir_node *ops_lower_strided_slice_grad(ir_graph *g, const ir_node *n)
@@ -225,7 +225,7 @@ const ir_node *ops_lower_pad(ir_graph *g, const ir_node *n)
     ops_need_rank(g, n, value, 0, "the padding value");
     const sym *const *widths = read_widths(g, n);
     for (int i = 0; i < x->shape.rank; i++, widths += 2)
-        x = pad_axis(g, x, i, widths[0], widths[1], value);
+        x = ops_pad_axis(g, x, i, widths[0], widths[1], value);
     return x;
 }
 

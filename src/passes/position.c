@@ -53,6 +53,21 @@ static const sym *before_slice(const ir_graph *g, const ir_node *n, const sym *p
     return sym_add(position, sym_mul(shift, ir_product(g, out, axis + 1, out->rank)));
 }
 
+static const sym *before_window(const ir_graph *g, const ir_node *n, const sym *position)
+{
+    const ir_shape *out = &n->shape;
+    int axis = (int)ir_int(n, "axis", 0);
+    const sym *which = pass_coordinate(g, out, axis, axis + 1, position);
+    const sym *tap = pass_coordinate(g, out, axis + 1, axis + 2, position);
+    const sym *row = sym_mul(pass_coordinate(g, out, 0, axis, position), n->in[0]->shape.dim[axis]);
+
+    row = sym_add(row, ir_need_attr(n, "range", IR_ATTR_SIZES)->sizes[0]);
+    row = sym_add(row, sym_times(which, ir_int(n, "step", 1)));
+    row = sym_add(row, sym_times(tap, ir_int(n, "dilation", 1)));
+    row = sym_mul(row, ir_product(g, out, axis + 2, out->rank));
+    return sym_add(row, pass_coordinate(g, out, axis + 2, out->rank, position));
+}
+
 /* Axis i of `from` is axis perm[i] of `to`. Axes that stay together move as one. */
 static const sym *permute(const ir_graph *g, const ir_shape *from, const ir_shape *to,
                           const int64_t *perm, const sym *position)
@@ -74,6 +89,7 @@ const sym *pass_position_in_input(const ir_graph *g, const ir_node *view, const 
     switch (ops_id_of(view)) {
     case OP_BROADCAST: return before_broadcast(g, view, position);
     case OP_SLICE: return before_slice(g, view, position);
+    case OP_WINDOW: return before_window(g, view, position);
     case OP_TRANSPOSE:
         return permute(g, &view->shape, &view->in[0]->shape,
                        ir_need_attr(view, "perm", IR_ATTR_INTS)->ints, position);

@@ -2,7 +2,7 @@
  * integers, so that any order of summing gives the same bits. Arguments: first seed, count. */
 #include "check.h"
 #include "cpu/cpu.h"
-#include "ops/build.h"
+#include "ops/lower.h"
 #include "runtime/session.h"
 
 #include <stdlib.h>
@@ -131,6 +131,18 @@ static const ir_node *slice(maker *m, const ir_node *x)
     }
 }
 
+static const ir_node *window(maker *m, const ir_node *x)
+{
+    int axis = below(&m->random, x->shape.rank), start = below(&m->random, 2);
+    int step = 1 + below(&m->random, 3), taps = 1 + below(&m->random, 3);
+    int dilation = 1 + below(&m->random, 2), span = (taps - 1) * dilation + 1;
+    const ir_node *value = ops_scalar(m->g, x->dtype, 1);
+    const sym *positions = sym_ceil_div(x->shape.dim[axis], ir_size(m->g, step));
+
+    x = ops_pad_axis(m->g, x, axis, ir_size(m->g, span / 2), ir_size(m->g, span / 2 + 1), value);
+    return ops_window(m->g, x, axis, ir_size(m->g, start), positions, step, taps, dilation);
+}
+
 static const sym *some_size(maker *m)
 {
     static const int sizes[] = {1, 2, 3, 8, 12, 17, 32};
@@ -215,8 +227,8 @@ static bool is_small(const maker *m, const ir_node *x)
 static const ir_node *lower_random(ir_graph *g, const ir_node *n)
 {
     static const ir_node *(*const steps[])(maker *, const ir_node *) = {
-        map_op, map_op,    map_op, map_op, reduce,   reduce,   reshape, reshape,  transpose,
-        slice,  broadcast, concat, gather, contract, contract, scan,    transpose};
+        map_op, map_op,    map_op, map_op, reduce,   reduce,   reshape, reshape,   transpose,
+        slice,  broadcast, concat, gather, contract, contract, scan,    transpose, window};
     maker m = {g, (uint64_t)ir_int(n, "seed", 0) * 0x9e3779b97f4a7c15U};
 
     for (; m.count < INPUTS; m.count++)

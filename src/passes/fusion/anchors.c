@@ -61,7 +61,8 @@ static demand demand_on_input(const fusion_plan *plan, const ir_node *n, int inp
 
     if (ops_has(n, OP_VIEW)) {
         d = own;
-        d.is_repeated |= ops_is(n, OP_BROADCAST);
+        d.is_repeated |= ops_is(n, OP_BROADCAST) ||
+                         (ops_is(n, OP_WINDOW) && ir_int(n, "taps", 1) > ir_int(n, "step", 1));
     } else if (ops_is(n, OP_GATHER)) {
         /* A table's producer sinks through a gather that takes only part of it. */
         double ratio = typical_count(plan, n) / (typical_count(plan, n->in[input]) + 1);
