@@ -176,27 +176,34 @@ static const sym *even_run(const fusion_plan *plan, const ir_node *n)
     return ir_product(plan->g, out, from, out->rank);
 }
 
-static void follow(fusion_plan *plan, fusion_node *anchor, fusion_read read)
+/* Whether each element of n comes from the element of that input at the same position. */
+static bool keeps_position(const fusion_plan *plan, const ir_node *n, int input)
 {
-    const ir_node *n = read.source;
+    if (ops_is(n, OP_GATHER))
+        return input == 1 && ir_count(plan->g, n) == ir_count(plan->g, n->in[1]);
+    return ops_has(n, OP_MAP) || ops_is(n, OP_RESHAPE) || ops_is(n, OP_REDUCE);
+}
 
-    if (plan->nodes[n->id].is_anchor || is_given(n)) {
-        if (!is_literal(plan, n))
-            VEC_PUSH(plan->arena, &anchor->reads, read);
-        return;
-    }
-    if (n->input_count && !ops_has(n, OP_MAP) && !ops_is(n, OP_RESHAPE)) {
-        bool is_aligned = read.access == FUSION_ALIGNED;
-        if (is_aligned)
-            VEC_PUSH(plan->arena, &anchor->runs, even_run(plan, n));
-        read.access = is_aligned && ops_is(n, OP_BROADCAST) && spreads(plan, n, &read.box)
-                          ? FUSION_SPREAD
-                          : FUSION_ANYWHERE;
-    }
+/* Adds the reads behind n's inputs, given how the anchor reads n. */
+static void follow(fusion_plan *plan, fusion_node *anchor, const ir_node *n, fusion_read of_n)
+{
     for (int i = 0; i < n->input_count; i++) {
-        read.source = n->in[i];
-        if (i == 0 || n->in[i] != n->in[i - 1])
-            follow(plan, anchor, read);
+        fusion_read read = {n->in[i], of_n.access, of_n.box};
+        if (is_literal(plan, read.source) || (i && ops_has(n, OP_MAP) && n->in[i] == n->in[i - 1]))
+            continue;
+
+        if (!keeps_position(plan, n, i)) {
+            bool is_aligned = of_n.access == FUSION_ALIGNED;
+            if (is_aligned && (ops_has(n, OP_VIEW) || (ops_is(n, OP_GATHER) && i == 1)))
+                VEC_PUSH(plan->arena, &anchor->runs, even_run(plan, n));
+            read.access = is_aligned && ops_is(n, OP_BROADCAST) && spreads(plan, n, &read.box)
+                              ? FUSION_SPREAD
+                              : FUSION_ANYWHERE;
+        }
+        if (plan->nodes[read.source->id].is_anchor || is_given(read.source))
+            VEC_PUSH(plan->arena, &anchor->reads, read);
+        else
+            follow(plan, anchor, read.source, read);
     }
 }
 
@@ -204,14 +211,13 @@ static void find_reads(fusion_plan *plan, const ir_node *n)
 {
     fusion_node *own = &plan->nodes[n->id];
     const ir_node *transpose = pass_transposed_store(n);
-    fusion_access access =
-        ops_has(n, OP_MAP) || ops_is(n, OP_REDUCE) ? FUSION_ALIGNED : FUSION_ANYWHERE;
+    ir_node in_read_order = *n;
 
-    if (transpose || ops_is(n, OP_GATHER))
-        VEC_PUSH(plan->arena, &own->runs, even_run(plan, transpose ? transpose : n));
-    for (int i = 0; i < n->input_count; i++)
-        follow(plan, own, (fusion_read){transpose ? transpose->in[0] : n->in[i], access});
-
+    if (transpose) {
+        VEC_PUSH(plan->arena, &own->runs, even_run(plan, transpose));
+        in_read_order.in = transpose->in;
+    }
+    follow(plan, own, &in_read_order, (fusion_read){.access = FUSION_ALIGNED});
     for (int i = 0; ops_is(n, OP_CONCAT) && i < n->input_count; i++) {
         const ir_shape *part = &n->in[i]->shape;
         const sym *run = ir_product(plan->g, part, (int)ir_int(n, "axis", 0), part->rank);
