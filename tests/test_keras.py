@@ -62,7 +62,12 @@ def test_a_training_step_is_one_cluster(sw, k, steps):
 
 
 def test_a_legacy_optimizer_of_tf_keras(sw):
-    check_against_tensorflow(sw, lambda: classifier(tf_keras, tf_keras.optimizers.legacy.Adam()))
+    def build():
+        return classifier(tf_keras, tf_keras.optimizers.legacy.Adam())
+
+    run = observe.run(build().train_on_batch, X, Y)
+    assert not run.left & {"MatMul", "ResourceApplyAdam"}
+    check_against_tensorflow(sw, build)
 
 
 @both

@@ -177,6 +177,16 @@ def test_the_module_runs_a_script_under_its_own_settings(python):
     assert done.stdout.split() == ["__main__", "--help", "--", "b", "1", "4"]
 
 
+def test_the_module_runs_a_script_that_enables_spotweld_itself(python):
+    source = """
+        import spotweld
+        spotweld.enable(min_nodes=1)
+        import tensorflow as tf
+        print(tf.function(tf.square)(tf.constant(3)).numpy(), spotweld.stats()["runs"])
+    """
+    assert python(source, flags=["-m", "spotweld"]).stdout.split() == ["9", "1"]
+
+
 def test_the_module_refuses_a_wrong_option(python):
     done = python("", flags=["-m", "spotweld"], status=2, SPOTWELD_LEVEL="9")
     assert "level" in done.stderr

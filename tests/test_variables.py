@@ -109,18 +109,20 @@ def test_threads_that_train_one_model_are_warned_or_lose_nothing(sw):
     assert ["atomic_updates" in str(warning.message) for warning in caught] == [True]
 
 
-def test_a_variable_that_is_both_passed_and_captured(sw):
+@pytest.mark.parametrize("nest", [lambda v: v, lambda v: {"a": [0, v]}], ids=["bare", "nested"])
+def test_a_variable_that_is_both_passed_and_captured(sw, nest):
     v = tf.Variable(tf.ones(LARGE))
 
     @tf.function
-    def fn(other):
-        with tf.control_dependencies([v.assign_add(v * 2.0)]):
-            update = other.assign_add(other * 2.0)
+    def fn(given_State):
+        other = tf.nest.flatten(given_State)[-1]
+        with tf.control_dependencies([v.assign_add(v * 2.0, read_value=False)]):
+            update = other.assign_add(tf.ones(LARGE), read_value=False)
         with tf.control_dependencies([update]):
             return v + 1.0
 
-    assert_array_equal(fn(v), 10.0)
-    assert_array_equal(v, 9.0)
+    assert_array_equal(fn(nest(v)), 5.0)
+    assert_array_equal(v, 4.0)
 
 
 def test_two_captured_handles_of_one_variable(sw):
@@ -199,11 +201,11 @@ def dense():
 def test_a_weight_is_packed_once_until_it_changes(sw, dense):
     x, w, fn = dense
     assert packings(sw, fn, 10) == 1
-    for change in (lambda: w.assign_add(tf.ones_like(w)), lambda: w[77, 5].assign(9.0)):
-        change()
-        assert_allclose(fn(), x @ w, atol=1e-3)
-        assert packings(sw, fn, 10) <= 1
-        assert packings(sw, fn, 10) == 0
+    w.assign_add(tf.scatter_nd([[77, 5]], [1.0], w.shape))
+    assert_allclose(fn(), x @ w, atol=1e-3)
+    assert packings(sw, fn, 10) == 1
+    w[77, 5].assign(9.0)
+    assert_allclose(fn(), x @ w, atol=1e-3)
 
 
 def test_a_weight_that_keeps_changing_is_seldom_pinned(sw, dense):

@@ -32,7 +32,8 @@ class _EnableOnImport(importlib.abc.MetaPathFinder):
             execute(module)
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
-                spotweld.enable()
+                if "spotweld._tensorflow" not in sys.modules:  # Or the script is enabling it.
+                    spotweld.enable()
 
         spec.loader.exec_module = execute_and_enable  # type: ignore[method-assign]
         return spec

@@ -1,6 +1,7 @@
 /* Finds the variables of a graph, and which of their accesses a cluster may take over. */
 #include "plugin/survey.h"
 
+#include <ctype.h>
 #include <string.h>
 
 /* Up to this size TensorFlow applies a delta itself, which loses no update under threads. */
@@ -47,17 +48,24 @@ static const char *text_attr(mem_arena *arena, const tf_node *def, const char *n
     return mem_string(arena, attr->bytes->data, attr->bytes->length);
 }
 
-/* Tracing names a parameter after the user's, and a capture "resource", by a number, or after the
- * input that first reads it. The name of that input's node then comes first in the _Arg's own. */
+/* A parameter's node has the user's name for it, spelled in lower case and perhaps numbered. A
+ * capture's is named after the op that first took it, or not at all. */
 static plugin_variable_kind argument_kind(mem_arena *arena, const tf_node *def)
 {
-    const char *name = text_attr(arena, def, "_user_specified_name");
-    size_t length = strlen(name), own = strlen(def->name);
-    bool captured = !strcmp(name, "resource") || !name[strspn(name, "0123456789")] ||
-                    (own > length && def->name[own - length - 1] == '_' &&
-                     !strcmp(def->name + own - length, name));
+    const char *given = text_attr(arena, def, "_user_specified_name"), *name = def->name;
 
-    return captured ? VARIABLE_CAPTURED : VARIABLE_PASSED;
+    if (!isalpha((unsigned char)given[0]) && given[0] != '_')
+        return VARIABLE_CAPTURED;
+    for (;; given++, name++) {
+        while (*given && !isalnum((unsigned char)*given))
+            given++;
+        while (*name && !isalnum((unsigned char)*name))
+            name++;
+        if (!*given)
+            return name[strspn(name, "_0123456789")] ? VARIABLE_CAPTURED : VARIABLE_PASSED;
+        if (tolower((unsigned char)*given) != tolower((unsigned char)*name))
+            return VARIABLE_CAPTURED;
+    }
 }
 
 static plugin_variable *add_variable(plugin_survey *s, plugin_variable_kind kind,
