@@ -20,6 +20,7 @@ typedef enum {
     IR_F32,
     IR_F64,
     IR_NONE, /* Of a node that is not one tensor: a check, or several results. */
+    IR_LIST, /* Of a node whose value is a list of tensors or lists; no kernel sees one. */
 } ir_dtype;
 
 const char *ir_dtype_name(ir_dtype dtype); /* "f32" */

@@ -20,7 +20,7 @@ static const tf_attr_kind kinds[] = {
     [TF_VALUE_STRING] = TF_ATTR_STRING, [TF_VALUE_INT] = TF_ATTR_INT,
     [TF_VALUE_FLOAT] = TF_ATTR_FLOAT,   [TF_VALUE_BOOL] = TF_ATTR_BOOL,
     [TF_VALUE_TYPE] = TF_ATTR_TYPE,     [TF_VALUE_SHAPE] = TF_ATTR_SHAPE,
-    [TF_VALUE_TENSOR] = TF_ATTR_TENSOR,
+    [TF_VALUE_TENSOR] = TF_ATTR_TENSOR, [TF_VALUE_FUNCTION] = TF_ATTR_FUNCTION,
 };
 
 ir_dtype tf_to_dtype(int64_t type)
@@ -60,6 +60,8 @@ static void read_values(mem_arena *arena, tf_attr *attr, wire_bytes message, int
     uint64_t value;
 
     attr->kind = number < BASE_COUNT(kinds) ? kinds[number] : TF_ATTR_OTHER;
+    if (attr->is_list && number == TF_LIST_FUNCTION)
+        attr->kind = TF_ATTR_FUNCTION;
     while (wire_next(&message, &field)) {
         if (field.number != number)
             continue;
@@ -137,8 +139,8 @@ tf_node tf_read_node(mem_arena *arena, wire_bytes raw)
     return node;
 }
 
-/* An input is "name", "name:port" or "^name". */
-static tf_edge read_edge(const tf_graph *graph, const tf_node *node, wire_bytes input)
+/* An input is "name", "name:port", "name:output:i" or "^name". */
+tf_edge tf_read_edge(const tf_graph *graph, const tf_node *node, wire_bytes input)
 {
     enum { MOST_DIGITS = 9 };
     wire_bytes name = input;
@@ -156,6 +158,15 @@ static tf_edge read_edge(const tf_graph *graph, const tf_node *node, wire_bytes 
         name.length = digits - 1;
     }
     edge.node = tf_graph_find(graph, name.data, name.length);
+
+    const char *colon = edge.node < 0 && name.length ? memchr(name.data, ':', name.length) : NULL;
+    if (colon && edge.port != TF_CONTROL) {
+        size_t length = (size_t)(colon - name.data);
+        edge.node = tf_graph_find(graph, name.data, length);
+        if (edge.node >= 0)
+            edge.port += tf_first_port(graph->nodes.at[edge.node].op,
+                                       (wire_bytes){colon + 1, name.length - length - 1});
+    }
     if (edge.node < 0)
         error_raise(SW_INVALID_ARGUMENT, "%s (%s): its input '%.*s' is not in the graph",
                     node->name, node->op, (int)input.length, input.data ? input.data : "");
@@ -170,21 +181,15 @@ static void read_edges(const tf_graph *graph, tf_node *node)
 
     while (wire_next(&raw, &field))
         if (field.number == TF_NODE_INPUT)
-            *(is_control(field.bytes) ? control++ : data++) = read_edge(graph, node, field.bytes);
+            *(is_control(field.bytes) ? control++ : data++) =
+                tf_read_edge(graph, node, field.bytes);
 }
 
-tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes)
+void tf_graph_link(mem_arena *arena, tf_graph *graph)
 {
-    tf_graph *graph = MEM_NEW(arena, tf_graph, 1);
-    wire_field field;
-
-    graph->raw = bytes;
-    graph->by_name.arena = arena;
-    while (wire_next(&bytes, &field))
-        if (field.number == TF_GRAPH_NODE)
-            VEC_PUSH(arena, &graph->nodes, tf_read_node(arena, field.bytes));
-
     int *places = MEM_NEW(arena, int, graph->nodes.count);
+
+    graph->by_name.arena = arena;
     for (int i = 0; i < graph->nodes.count; i++) {
         const char *name = graph->nodes.at[i].name;
         void **slot = map_slot(&graph->by_name, name, strlen(name));
@@ -195,6 +200,30 @@ tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes)
     }
     for (int i = 0; i < graph->nodes.count; i++)
         read_edges(graph, &graph->nodes.at[i]);
+}
+
+static void read_library(mem_arena *arena, tf_graph *graph, wire_bytes library)
+{
+    wire_field field;
+
+    while (wire_next(&library, &field))
+        if (field.number == TF_LIBRARY_FUNCTION)
+            tf_add_function(arena, graph, field.bytes);
+}
+
+tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes)
+{
+    tf_graph *graph = MEM_NEW(arena, tf_graph, 1);
+    wire_field field;
+
+    graph->raw = bytes;
+    while (wire_next(&bytes, &field)) {
+        if (field.number == TF_GRAPH_NODE)
+            VEC_PUSH(arena, &graph->nodes, tf_read_node(arena, field.bytes));
+        if (field.number == TF_GRAPH_LIBRARY)
+            read_library(arena, graph, field.bytes);
+    }
+    tf_graph_link(arena, graph);
     return graph;
 }
 

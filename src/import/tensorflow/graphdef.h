@@ -7,7 +7,7 @@
 #include "ir/graph.h"
 
 /* Field numbers. A ListValue numbers its fields as an AttrValue does. */
-enum { TF_GRAPH_NODE = 1, TF_GRAPH_VERSIONS = 4 };
+enum { TF_GRAPH_NODE = 1, TF_GRAPH_LIBRARY, TF_GRAPH_VERSIONS = 4 };
 enum { TF_NODE_NAME = 1, TF_NODE_OP, TF_NODE_INPUT, TF_NODE_DEVICE, TF_NODE_ATTR };
 enum { TF_ENTRY_KEY = 1, TF_ENTRY_VALUE };
 enum {
@@ -19,15 +19,22 @@ enum {
     TF_VALUE_TYPE,
     TF_VALUE_SHAPE,
     TF_VALUE_TENSOR,
+    TF_LIST_FUNCTION, /* The one field that a ListValue numbers differently. */
+    TF_VALUE_FUNCTION,
 };
+enum { TF_LIBRARY_FUNCTION = 1 };
+enum { TF_FUNCTION_SIGNATURE = 1, TF_FUNCTION_NODE = 3, TF_FUNCTION_RET, TF_FUNCTION_ATTR };
+enum { TF_FUNCTION_CONTROL_RET = 6 };
+enum { TF_SIGNATURE_NAME = 1, TF_SIGNATURE_INPUT, TF_SIGNATURE_OUTPUT };
+enum { TF_ARGUMENT_NAME = 1, TF_ARGUMENT_TYPE = 3 };
 enum { TF_SHAPE_DIM = 2, TF_SHAPE_UNKNOWN_RANK, TF_DIM_SIZE = 1 };
 enum { TF_TENSOR_DTYPE = 1, TF_TENSOR_SHAPE, TF_TENSOR_CONTENT = 4, TF_TENSOR_STRINGS = 8 };
 
 /* DataType numbers that have no ir_dtype. */
-enum { TF_TYPE_STRING = 7, TF_TYPE_RESOURCE = 20 };
+enum { TF_TYPE_STRING = 7, TF_TYPE_RESOURCE = 20, TF_TYPE_VARIANT };
 
 typedef enum {
-    TF_ATTR_OTHER, /* A function, a placeholder, or nothing. */
+    TF_ATTR_OTHER, /* A placeholder, or nothing. */
     TF_ATTR_STRING,
     TF_ATTR_INT,
     TF_ATTR_FLOAT,
@@ -35,6 +42,7 @@ typedef enum {
     TF_ATTR_TYPE,
     TF_ATTR_SHAPE,
     TF_ATTR_TENSOR,
+    TF_ATTR_FUNCTION,
 } tf_attr_kind;
 
 /* One value is a list of one. An empty list has the kind TF_ATTR_OTHER. */
@@ -45,7 +53,7 @@ typedef struct {
     int count;
     const int64_t *ints; /* Ints, bools and DataType numbers. */
     const double *floats;
-    const wire_bytes *bytes; /* Strings; serialized shapes and tensors. */
+    const wire_bytes *bytes; /* Strings; serialized shapes, tensors and NameAttrLists. */
     wire_bytes raw;          /* The serialized AttrValue. */
 } tf_attr;
 
@@ -67,7 +75,8 @@ typedef struct {
 typedef struct {
     VEC(tf_node) nodes; /* As stored: in any order, and with cycles if there are loops. */
     map by_name;
-    wire_bytes raw;
+    wire_bytes raw;             /* The GraphDef, or the FunctionDef. */
+    struct tf_library *library; /* Shared with the graphs of its functions. May be NULL. */
 } tf_graph;
 
 tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes);
@@ -95,5 +104,31 @@ ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor);
 
 /* The elements of a TensorProto of strings. Returns their number. */
 int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **strings);
+
+/* library.c */
+
+/* Adds a serialized FunctionDef, which is borrowed, unless the library has one of that name.
+ * tf_graph_read adds those of the GraphDef. */
+void tf_add_function(mem_arena *arena, tf_graph *graph, wire_bytes function);
+
+/* The name of function i of the node's attribute; empty if there is none. */
+wire_bytes tf_function_name(const tf_node *node, const char *attr, int i);
+
+/* A function of the library as a graph, read on first use; NULL if it is absent. Its nodes are: an
+ * `_Arg` for each argument, in order; those of the body; a `_Retval` for each result, in order; and
+ * one more, `_Return`, with a control edge from each control output. An `_Arg` and a `_Retval` have
+ * `index` and `T`. None of the added nodes has `raw`.
+ *
+ * An input of the body is "argument", "node:output:i", or as in a GraphDef. The names of outputs
+ * are known for the ops that tf_names_outputs accepts; any other is taken to be the op's first. */
+const tf_graph *tf_find_function(const tf_graph *graph, wire_bytes name);
+bool tf_names_outputs(const char *op);
+
+/* For library.c: enters the nodes by name, and fills in the edges of those that have `raw`. */
+void tf_graph_link(mem_arena *arena, tf_graph *graph);
+tf_edge tf_read_edge(const tf_graph *graph, const tf_node *reader, wire_bytes input);
+
+/* The port at which the op's output of that name starts. */
+int tf_first_port(const char *op, wire_bytes output);
 
 #endif

@@ -27,7 +27,17 @@ typedef struct {
 } tf_support;
 
 /* Whether the engine takes this node, judged by its op, its attributes and its string inputs, which
- * must be Const nodes. If not, *reason says why. It may raise only for lack of memory. */
+ * must be Const nodes. If not, *reason says why. It raises only for lack of memory, and for a
+ * malformed function.
+ *
+ * While, If, Case, their stateless twins and the two partitioned calls are judged by their
+ * functions in the graph's library: they have the most work of any node there, and an effect if
+ * one has. Their operands are tensors and variants, never strings or resources. A call with the
+ * bool `_spotweld_xla` was an XLA call, whose 16-bit sums are wide.
+ *
+ * The TensorList and Optional ops are taken, and Identity, IdentityN, ZerosLike and AddN of their
+ * variants. Such an output has the dtype IR_LIST, and cannot be an `_Arg` or a `_Retval` of the
+ * graph that is imported. */
 bool tf_supports(mem_arena *arena, const tf_graph *graph, const tf_node *node, tf_support *support,
                  const char **reason);
 
