@@ -178,7 +178,7 @@ static const char *polynomial_text(mem_arena *arena, const sym *s)
         else
             mem_text_format(&text, "%s*%.*s", coefficient, atoms, keys[i]);
     }
-    return s->term_count ? text.data + (text.data[0] == '+') : "0";
+    return text.data ? text.data + (text.data[0] == '+') : "0";
 }
 
 /* sym_print orders operands by their age, which parsing changes. This orders them by their text. */

@@ -105,9 +105,11 @@ const pass_identity pass_algebra_rules[] = {
     {"mul-minus-one",    "mul(x, -1)",           "neg(x)",          PASS_SIGNED | PASS_FLOAT},
     {"mul-zero",         "mul(x, 0)",            "0",               PASS_INTEGER},
     {"mul-negs",         "mul(neg(x), neg(y))",  "mul(x, y)",       PASS_NUMBER},
-    {"mul-neg-const",    "mul",                  NULL, PASS_SIGNED | PASS_FLOAT, negate_constant},
+    {"mul-neg-const",    "mul",                  .build = negate_constant,
+                                                 .dtypes = PASS_SIGNED | PASS_FLOAT},
     {"div-one",          "div(x, 1)",            "x",               PASS_NUMBER},
-    {"div-power-of-two", "div",                  NULL, PASS_FLOAT, divide_by_power_of_two},
+    {"div-power-of-two", "div",                  .build = divide_by_power_of_two,
+                                                 .dtypes = PASS_FLOAT},
     {"floor-div-one",    "floor_div(x, 1)",      "x",               PASS_INTEGER},
     {"pow-zero",         "pow(x, 0)",            "1",               PASS_NUMBER},
     {"pow-one",          "pow(x, 1)",            "x",               PASS_NUMBER},
@@ -140,7 +142,8 @@ const pass_identity pass_algebra_rules[] = {
     {"fast-sub-self",    "sub(x, x)",            "0",                PASS_FLOAT, FAST_MATH},
     {"fast-log-exp",     "log(exp(x))",          "x",                PASS_FLOAT, FAST_MATH},
     {"fast-div-sqrt",    "div(x, sqrt(y))",      "mul(x, rsqrt(y))", PASS_FLOAT, FAST_MATH},
-    {"fast-div-const",   "div",                  NULL, PASS_FLOAT, divide_by_constant, FAST_MATH},
+    {"fast-div-const",   "div",                  .build = divide_by_constant,
+                                                 .dtypes = PASS_FLOAT, FAST_MATH},
     {0},
 };
 /* clang-format on */

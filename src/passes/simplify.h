@@ -32,10 +32,10 @@ typedef struct {
  * node that it replaces. A replacement of another dtype or shape is declined. */
 typedef struct {
     const char *name, *from, *to;
-    unsigned dtypes; /* Those allowed for x, or for the node if `from` has no x; 0 for all. */
+    unsigned dtypes;      /* Those allowed for x, or for the node if `from` has no x; 0 for all. */
+    bool needs_fast_math; /* It changes rounding, signed zeros or the spread of NaN. */
     /* In place of `to`. It returns NULL to decline. What it builds is simplified in turn. */
     const ir_node *(*build)(pass_simplifier *s, const ir_node *n);
-    bool needs_fast_math; /* It changes rounding, signed zeros or the spread of NaN. */
 } pass_identity;
 
 /* Each ends with a row that has no name. */

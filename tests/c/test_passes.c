@@ -308,6 +308,41 @@ static void test_unwritable_files(mem_arena *arena)
           "%s", error.message);
 }
 
+static void test_folding_flushes_subnormals(mem_arena *arena)
+{
+    const ir_graph *g = graphs_parse(arena, "graph {\n"
+                                            "  %tiny = const {value=f32[](1e-20)}\n"
+                                            "  %square = mul %tiny, %tiny\n"
+                                            "  return %square\n"
+                                            "}");
+    volatile float tiny = 1e-20F;
+
+    g = pass_run_named(g->context, "fold", g, &(pass_options){1});
+
+    const ir_tensor *square = pass_uniform(g->outputs.at[0]);
+    CHECK(square && ir_load_float(IR_F32, square->data, 0) == 0, "as in a kernel");
+    CHECK(tiny * tiny > 0, "the thread has its own mode back");
+}
+
+static void compile_sample(void *arena)
+{
+    specialize(arena, &(pass_options){3});
+}
+
+static void test_each_allocation_may_fail(mem_arena *unused)
+{
+    for (size_t nth = 1, left = 0; !left; nth++) {
+        mem_arena arena = {0};
+        sw_error error;
+
+        mem_fail_at(nth);
+        error_catch(compile_sample, &arena, &error);
+        left = mem_fail_at(0);
+        mem_arena_free(&arena);
+        CHECK(error.status == (left ? SW_OK : SW_OUT_OF_MEMORY), "%zu: %s", nth, error.message);
+    }
+}
+
 /* An argument sets the number of random graphs. */
 int main(int argc, char **argv)
 {
@@ -319,5 +354,7 @@ int main(int argc, char **argv)
     RUN(test_levels_and_skipping);
     RUN(test_dumps_and_trace);
     RUN(test_unwritable_files);
+    RUN(test_folding_flushes_subnormals);
+    RUN(test_each_allocation_may_fail);
     return DONE;
 }
