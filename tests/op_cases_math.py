@@ -4,8 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from op_calls import INF, NAN, Call, Fixed, cases, corners, i32
-
-DTYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64"]
+from op_rows import DTYPES
 
 
 @cases("Identity Snapshot StopGradient PreventGradient ZerosLike OnesLike")
@@ -91,7 +90,7 @@ def ensure_shape_corners(d):
 
 @cases("Cast")
 def cast(d):
-    for to in map(tf.as_dtype, DTYPES):
+    for to in DTYPES:
         # C++ leaves open what becomes of a float that an integer type cannot hold.
         x = d.between(0, 100, d.n, 37) if d.dtype.is_floating and to.is_integer else d.every()
         yield Call(x, DstT=to)

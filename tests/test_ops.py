@@ -137,11 +137,15 @@ def test_unknown_shapes_compile_once(batches, whole_graphs, sw):
 SIZES = (5, 1, 0, 7)
 
 
+def usual_dtype(op):
+    return next(t for t in (tf.float32, tf.int32, tf.bool) if t in ROWS[op])
+
+
 @pytest.fixture(params=OPS)
 def series(request):
     """For each call of an op in one dtype: the call and its eager outcome at each size."""
     op = request.param
-    dtype = next(t for t in (tf.float32, tf.int32, tf.bool) if t in ROWS[op])
+    dtype = usual_dtype(op)
     by_size = [calls_of(CASES, op, dtype, n) + calls_of(CORNERS, op, dtype, n) for n in SIZES]
     return op, [[(call, eager(op, call)) for call in calls] for calls in zip(*by_size, strict=True)]
 
@@ -171,3 +175,28 @@ def test_unknown_ranks_small_sizes_and_errors(series, whole_graphs, sw):
             found = outcome_faults(op, call, want, function, given)
             faults += [f"call {i}, n = {n}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)
+
+
+def traces(op, call):
+    """TensorFlow's shape inference is stricter about constants than some of its kernels."""
+    with tf.Graph().as_default():
+        fed = tf.compat.v1.placeholder
+        try:
+            call.apply(op, [fed(x.dtype) if is_data(x) else value_of(x) for x in call.leaves()])
+        except ValueError:
+            return False
+    return True
+
+
+@pytest.fixture
+def valid_corners():
+    calls = [(op, call) for op in OPS for call in calls_of(CORNERS, op, usual_dtype(op), 5)]
+    outcomes = [(pair, eager(*pair)) for pair in calls if traces(*pair)]
+    return zip(*(x for x in outcomes if not isinstance(x[1], Exception)), strict=True)
+
+
+def test_corners_with_constant_parameters(valid_corners, whole_graphs, sw):
+    calls, wanted = valid_corners
+    run = observe.run(as_function(calls, lambda shape: None), *arguments(calls))
+    assert_engine_ran(run, calls)
+    assert_agree(calls, wanted, run.result)

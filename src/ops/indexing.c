@@ -1,8 +1,6 @@
 /* Composites that read or write at positions given by data. */
 #include "ops/lower.h"
 
-#include <math.h>
-
 /* A gather whose indices are checked. The table may be empty if the result is. */
 static const ir_node *checked_gather(ir_graph *g, const ir_node *n, const ir_node *table,
                                      const ir_node *indices, int axis, int batch_dims)
@@ -246,8 +244,9 @@ const ir_node *ops_lower_segment_count(ir_graph *g, const ir_node *n)
 
 static const ir_node *identity_of(ir_graph *g, ops_id combine, ir_dtype dtype)
 {
-    double value = combine == OP_MIN ? INFINITY : combine == OP_MAX ? -INFINITY : combine == OP_MUL;
-    return ops_scalar(g, dtype, value);
+    ir_tensor scalar = {.dtype = dtype, .data = MEM_NEW(g->context->lasting, int64_t, 1)};
+    ops_identity(combine, dtype, scalar.data);
+    return ops_tensor(g, &scalar);
 }
 
 /* Over sorted ids. An empty segment gives 0, or 1 for a product. */

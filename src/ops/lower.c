@@ -141,9 +141,8 @@ const ir_node *ops_size_vector(ir_graph *g, ir_dtype dtype, int count, const sym
 const ir_node *ops_constant_vector(ir_graph *g, ir_dtype dtype, int count, const void *data)
 {
     size_t bytes = (size_t)count * (size_t)ir_dtype_size(dtype);
-    ir_tensor *tensor = MEM_NEW(g->context->lasting, ir_tensor, 1);
-    *tensor = (ir_tensor){dtype, 1, {count}, mem_copy(g->context->lasting, data, bytes)};
-    return ops_tensor(g, tensor);
+    void *kept = mem_copy(g->context->lasting, data, bytes);
+    return ops_tensor(g, &(ir_tensor){dtype, 1, {count}, kept});
 }
 
 const ir_node *ops_insert_axis(ir_graph *g, const ir_node *x, int axis)

@@ -1,6 +1,7 @@
 /* Slices, and their opposite, padding. */
 #include "ops/lower.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { SHORT_STEP = 16 };
@@ -62,7 +63,7 @@ static span range_span(ir_graph *g, const sym *size, const sym *begin, const sym
     end = end ? clamp_bound(g, end, size, low) : edges[step > 0];
     const sym *length = step > 0 ? sym_sub(end, begin) : sym_sub(begin, end);
     length = sym_max(length, ir_size(g, 0));
-    const sym *count = sym_ceil_div(length, ir_size(g, step > 0 ? step : -step));
+    const sym *count = sym_ceil_div(length, ir_size(g, llabs(step)));
     return (span){begin, count, sym_is(count, 1) ? 1 : step};
 }
 
@@ -129,6 +130,7 @@ static selection select_strided(ir_graph *g, const ir_node *n, const ir_shape *s
         }
         axis++;
     }
+    ERROR_ASSERT(axis == shape->rank);
     return s;
 }
 
@@ -157,20 +159,20 @@ const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *
     return ops_concat(g, count, parts, axis);
 }
 
-/* Puts x's elements back where the span took them from. It is not empty, or its step is 1. */
+/* Puts x's elements back where the span took them from. */
 static const ir_node *spread_axis(ir_graph *g, const ir_node *x, int axis, span s, const sym *size,
                                   const ir_node *zero)
 {
     const sym *none = ir_size(g, 0), *gaps = sym_plus(s.size, -1);
+    const sym *length = sym_max(sym_plus(sym_times(gaps, llabs(s.step)), 1), none);
     if (s.step < 0) {
         x = ops_reverse_axis(g, x, axis);
-        s = (span){sym_add(s.start, sym_times(gaps, s.step)), s.size, -s.step};
+        s = (span){sym_sub(sym_plus(s.start, 1), length), s.size, -s.step};
     }
-    const sym *length = sym_plus(sym_times(gaps, s.step), 1);
     if (s.step > 1) {
         const sym *step = ir_size(g, s.step);
         if (s.step > SHORT_STEP) /* It may be far longer than the axis, and must not cost more. */
-            step = sym_min(step, size);
+            step = sym_min(step, sym_plus(size, 1));
         x = ops_insert_axis(g, x, axis + 1);
         x = ops_pad_axis(g, x, axis + 1, none, sym_plus(step, -1), zero);
         x = ops_slice(g, ops_merge_axes(g, x, axis, axis + 2), axis, none, length, 1);
@@ -190,11 +192,8 @@ const ir_node *ops_lower_strided_slice_grad(ir_graph *g, const ir_node *n)
 
     const ir_node *zero = ops_scalar(g, n->dtype, 0);
     ir_shape taken = {0};
-    for (int i = 0; i < shape.rank; i++) {
-        if (s.spans[i].step != 1 && ops_ask_is(g, s.spans[i].size, 0))
-            return ops_broadcast(g, zero, &shape);
+    for (int i = 0; i < shape.rank; i++)
         ir_shape_push(&taken, s.spans[i].size);
-    }
     dy = ops_reshape(g, dy, &taken);
     for (int i = shape.rank - 1; i >= 0; i--)
         dy = spread_axis(g, dy, i, s.spans[i], shape.dim[i], zero);

@@ -149,7 +149,7 @@ static const ir_node *number_node(tf_site *s, int rank, int64_t value)
 {
     mem_arena *lasting = s->g->context->lasting;
     ir_tensor tensor = {IR_I64, rank, {rank}, mem_copy(lasting, &value, sizeof value)};
-    return ops_tensor(s->g, mem_copy(lasting, &tensor, sizeof tensor));
+    return ops_tensor(s->g, &tensor);
 }
 
 const ir_node *tf_import_in_top_k(tf_site *s)

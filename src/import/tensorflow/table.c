@@ -301,6 +301,6 @@ const char *tf_op_name(int i)
 const char *sw_internal_import_row(int i, unsigned *dtypes)
 {
     const char *name = tf_op_name(i);
-    *dtypes = name ? rows[i].dtypes : 0;
+    *dtypes = name ? (unsigned)rows[i].dtypes : 0;
     return name;
 }

@@ -26,7 +26,7 @@ struct tf_row {
     const char *name;
     ops_id op;
     tf_work work;
-    unsigned dtypes; /* Bit t for each ir_dtype t that the attribute `type` may have. */
+    uint64_t dtypes; /* Bit t for each ir_dtype t that the attribute `type` may have. */
 
     /* Words. `a` copies the attribute a if the node has it; `a:b` copies its b as our a; `a=v` sets
      * ours to a number or a string; `-a` accepts an attribute that is not copied. A node with any
@@ -37,7 +37,7 @@ struct tf_row {
     const char *outputs; /* Words: a dtype, or an attribute with one or a list. NULL for `type`. */
     const char *repeat;  /* An attribute that says how often the output is repeated. */
     const char *format;  /* An attribute that is NHWC or NCHW. It gives the channels' `axis`. */
-    int variables;       /* As in tf_support. */
+    int64_t variables;   /* As in tf_support. */
 
     /* Why a node with these attributes is not taken, or NULL. */
     const char *(*refuse)(const tf_node *node);
