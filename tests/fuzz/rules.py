@@ -1,0 +1,324 @@
+"""How bounds pass through each op.
+
+An op that is exactly rounded and monotone maps the ends of its operands' ranges to the ends of its
+own, so chains of such ops stay exact to the bit. A math function adds its stated error, and a sum
+the worst that any order of adding can do. Whatever is discontinuous in an uncertain element makes
+that element unknown. No tolerance is picked to fit a result.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+
+from .bounds import Bounds, epsilon, is_float, is_nan, order, tiniest, wide
+from .program import array_of
+
+
+class Undecidable(Exception):
+    """Whether the call fails, or what shapes it gives, hangs on an uncertain value."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An eager op with its attributes."""
+
+    op: str
+    attrs: dict[str, Any]
+    output_count: int
+
+    def run(self, tensors: Sequence[tf.Tensor]) -> list[np.ndarray]:
+        attrs = tuple(itertools.chain(*self.attrs.items())) or None
+        results = execute.execute(
+            self.op.encode(), self.output_count, list(tensors), attrs, context.context()
+        )
+        return [array_of(result) for result in results or ()]
+
+    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return self.run([tf.constant(array) for array in arrays])
+
+    def in_float64(self) -> Kernel:
+        names = {"T", "Ta", "Tb", "Tout"} & set(self.attrs)
+        return replace(self, attrs=self.attrs | dict.fromkeys(names, tf.float64.as_datatype_enum))
+
+    def precisely(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return self.in_float64()(*(wide(a) if is_float(a.dtype) else a for a in arrays))
+
+
+# Given the kernel, its inputs and eager's results.
+Rule = Callable[[Kernel, list[Bounds], list[np.ndarray]], list[Bounds]]
+RULES: dict[str, Rule] = {}
+
+
+def define(ops: str, rule: Callable[..., list[Bounds]], **settings: Any) -> None:
+    RULES.update(dict.fromkeys(ops.split(), partial(rule, **settings)))
+
+
+def any_of(masks: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(np.logical_or, masks, np.False_)
+
+
+def need_exact(inputs: Sequence[Bounds]) -> None:
+    if not all(x.is_exact for x in inputs):
+        raise Undecidable
+
+
+def split(
+    inputs: list[Bounds], data: slice
+) -> tuple[list[Bounds], Callable[..., list[np.ndarray]]]:
+    """The data inputs, and a function that puts arrays in their places among the other inputs."""
+    places = range(len(inputs))[data]
+    need_exact([x for i, x in enumerate(inputs) if i not in places])
+
+    def arguments(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        values = [x.value for x in inputs]
+        values[data] = arrays
+        return values
+
+    return inputs[data], arguments
+
+
+FIRST, ALL = slice(0, 1), slice(None)
+
+
+def exact(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """The rule of an op that has no other."""
+    need_exact(inputs)
+    return [Bounds.exact(y) for y in results]
+
+
+def ignores_elements(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]
+) -> list[Bounds]:
+    return [Bounds.exact(y) for y in results]
+
+
+define("Shape ShapeN Size Rank ZerosLike OnesLike", ignores_elements)
+
+
+def moves(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice = FIRST
+) -> list[Bounds]:
+    operands, arguments = split(inputs, data)
+    if all(x.is_exact for x in operands):
+        return [Bounds.exact(y) for y in results]
+    lows = kernel(*arguments([x.low for x in operands]))
+    highs = kernel(*arguments([x.high for x in operands]))
+    return [Bounds(*parts).unknown_where(False) for parts in zip(results, lows, highs, strict=True)]
+
+
+define("Identity StopGradient PreventGradient Snapshot EnsureShape Reshape ExpandDims", moves)
+define("Squeeze Transpose ConjugateTranspose BroadcastTo Tile Unpack SplitV Slice", moves)
+define("StridedSlice Pad MirrorPad ReverseV2 Roll MatrixBandPart Gather GatherV2 GatherNd", moves)
+define("IdentityN Pack", moves, data=ALL)
+define("ConcatV2", moves, data=slice(-1))
+define("Concat Split Fill", moves, data=slice(1, None))
+define("PadV2", moves, data=slice(0, 3, 2))
+define("OneHot", moves, data=slice(2, 4))
+define("StridedSliceGrad", moves, data=slice(4, 5))
+RULES["DynamicStitch"] = lambda k, inputs, results: moves(
+    k, inputs, results, slice(k.attrs["N"], None)
+)
+
+
+def selects(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    condition, *branches = inputs
+    if condition.is_exact:
+        return moves(kernel, inputs, results, slice(1, 3))
+    cases = [
+        moves(
+            kernel,
+            [Bounds.exact(c), *branches],
+            kernel(c, *(x.value for x in branches)),
+            slice(1, 3),
+        )[0]
+        for c in (condition.low, condition.high)
+    ]
+    return [Bounds.hull(results[0], *(end for case in cases for end in (case.low, case.high)))]
+
+
+define("Select SelectV2", selects)
+
+
+def landmarks(x: Bounds) -> list[np.ndarray]:
+    """The ends of each range, and the zeros in it, where most functions turn or jump."""
+    if x.is_exact or not is_float(x.dtype):
+        return [x.value]
+    points = [x.low, x.high]
+    for zero in np.array([-0.0, 0.0], x.dtype):
+        inside = (order(x.low) < order(zero)) & (order(zero) < order(x.high))
+        if inside.any():
+            points.append(np.where(inside, zero, x.low))
+    return points
+
+
+Term = Callable[..., Any]  # Of the result and the operands, all in float64.
+
+
+def maps(
+    kernel: Kernel,
+    inputs: list[Bounds],
+    results: list[np.ndarray],
+    ulps: float = 0,
+    scale: Term | None = None,
+    bend: Term | None = None,
+    jumps: bool = False,
+    either_zero: bool = False,
+    unspecified: Term | None = None,
+) -> list[Bounds]:
+    """An elementwise op, monotone on each side of zero unless it `jumps`, or has a second
+    derivative of up to `bend`. It may be off by `ulps` of its result, or of `scale` if larger."""
+    [y] = results
+    lost = any_of(
+        [x.uncertain() if jumps or not is_float(x.dtype) else x.unknown() for x in inputs]
+    )
+    points = list(itertools.product(*map(landmarks, inputs)))
+    samples = [kernel(*point)[0] for point in points] if len(points) > 1 else []
+    is_inexact = ulps and is_float(y.dtype)
+    if is_inexact and y.dtype != np.float64:  # Eager's own error is no fault of the engine's.
+        samples += [kernel.precisely(*point)[0] for point in points]
+    bounds = Bounds.hull(y, *samples)
+    if is_inexact or (bend and samples and is_float(y.dtype)):
+        size = np.maximum(
+            *(np.nan_to_num(abs(wide(e)), posinf=0) for e in (bounds.low, bounds.high))
+        )
+        operands = [wide(y), *(wide(x.value) for x in inputs)]
+        if scale:
+            size = np.maximum(size, abs(scale(*operands)))
+        slack = size * min(ulps, 4 if y.itemsize == 2 else ulps) * epsilon(y.dtype)
+        slack = slack + (2 * tiniest(y.dtype) if ulps else 0)
+        if bend:
+            width = sum(x.width() for x in inputs)
+            slack = slack + np.where(width > 0, abs(bend(*operands)) * width**2, 0)
+        bounds = bounds.widened(slack)
+    if unspecified:
+        lost = lost | any_of([unspecified(y, *point) for point in points])
+    return [(bounds.with_either_zero() if either_zero else bounds).unknown_where(lost)]
+
+
+def one(*_: np.ndarray) -> float:
+    return 1
+
+
+def second(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return b
+
+
+define("Add AddV2 Sub Mul Neg Abs Square Floor Ceil Round Rint IsNan IsInf IsFinite", maps)
+define("Less LessEqual Greater GreaterEqual LogicalNot LogicalAnd LogicalOr Bucketize", maps)
+define("Invert PopulationCount BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", maps)
+define("Maximum Minimum ClipByValue Relu Relu6 Sign ReluGrad LeakyRelu", maps, either_zero=True)
+define("LeakyReluGrad MulNoNan", maps, either_zero=True)
+define("Relu6Grad", maps, either_zero=True, jumps=True)
+define("SquaredDifference", maps, bend=one)
+define("ApproximateEqual", maps, jumps=True)
+define("Sqrt Rsqrt Reciprocal Inv DivNoNan Xdivy Softsign", maps, ulps=4)
+define("Exp Expm1 Log Log1p Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", maps, ulps=8)
+define("Erf Erfc Erfinv Ndtri Sigmoid Xlogy Xlog1py Atan2", maps, ulps=8)
+define("Elu Selu Softplus", maps, ulps=8, scale=one)  # Eager subtracts 1 from exp, or adds it.
+define("Sin Cos", maps, ulps=8, bend=one)
+define("Tan", maps, ulps=8, jumps=True)
+define("Lgamma Digamma", maps, ulps=64, scale=one, jumps=True)
+define("EluGrad SeluGrad", maps, ulps=8, scale=lambda y, dy, x: dy)
+define("TanhGrad SigmoidGrad", maps, ulps=4, scale=second, bend=second)
+define("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad SoftplusGrad SoftsignGrad", maps, ulps=16)
+
+
+def adds_bias(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    x, bias = inputs
+    is_first = kernel.attrs.get("data_format") == b"NCHW"
+    shape = bias.value.shape + (1,) * (x.value.ndim - 2 if is_first else 0)
+    bias = Bounds(*(a.reshape(shape) for a in (bias.value, bias.low, bias.high)))
+    return maps(
+        Kernel("AddV2", {"T": kernel.attrs["T"]}, 1), [x, bias.unknown_where(False)], results
+    )
+
+
+define("BiasAdd BiasAddV1", adds_bias)
+
+
+def divides(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], **how: Any
+) -> list[Bounds]:
+    """The second operand can make an op on integers fail."""
+    if not is_float(results[0].dtype):
+        need_exact(inputs[1:])
+    return maps(kernel, inputs, results, **how)
+
+
+def raises_to(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    base, exponent = inputs
+    [bounds] = divides(kernel, inputs, results, ulps=8)
+    return [bounds.unknown_where(exponent.uncertain() & ~(base.low > 0))]
+
+
+define("Div RealDiv FloorDiv TruncateDiv", divides)
+define("Mod FloorMod TruncateMod", divides, jumps=True)
+define("Pow", raises_to)
+
+
+def compares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    a, b = inputs
+    is_vague = any_of([x.uncertain() & (x.low != x.high) for x in inputs])
+    may_meet = ((a.low <= b.high) & (b.low <= a.high)) | a.unknown() | b.unknown()
+    return [Bounds.exact(results[0]).unknown_where(is_vague & may_meet)]
+
+
+define("Equal NotEqual", compares)
+
+
+def out_of_range(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """C leaves these casts open, and eager's vector and scalar code differ. Only for the two types
+    that the hardware converts to is there one answer."""
+    if not is_float(x.dtype) or y.dtype.kind not in "iu" or y.dtype in (np.int32, np.int64):
+        return np.False_
+    return ~((wide(x) > np.iinfo(y.dtype).min - 1) & (wide(x) < float(np.iinfo(y.dtype).max + 1)))
+
+
+def casts(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    [x], [y] = inputs, results
+    if x.dtype == bool and not x.is_exact:
+        return [Bounds.hull(y, x.low, x.high)]
+    [bounds] = maps(kernel, inputs, results, unspecified=out_of_range)
+    if y.dtype in (np.int32, np.int64):  # Too large a float gives the least integer.
+        bounds = bounds.unknown_where(x.uncertain() & (wide(x.high) >= np.iinfo(y.dtype).max))
+    return [bounds]
+
+
+def reinterprets(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    [x], [y] = inputs, results
+    lost = x.uncertain() | is_nan(x.value)  # A NaN may have any bits.
+    if y.ndim != lost.ndim:
+        lost = lost[..., None] if y.ndim > lost.ndim else lost.any(-1)
+    return [Bounds.exact(y).unknown_where(lost)]
+
+
+define("Cast", casts)
+define("Bitcast", reinterprets)
+
+
+def checks_numerics(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]
+) -> list[Bounds]:
+    return inputs
+
+
+define("CheckNumerics CheckNumericsV2", checks_numerics)
+define("Assert", ignores_elements)
+
+
+def need_certain_failure(op: str, inputs: list[Bounds]) -> None:
+    """Raises if a right engine could disagree with eager on whether the op fails."""
+    if op.startswith("CheckNumerics"):
+        [x] = inputs
+        if (x.uncertain() & ~np.isfinite(x.width())).any():
+            raise Undecidable
+    elif op == "Assert":
+        need_exact(inputs[:1])

@@ -1,0 +1,233 @@
+"""The rules of ops that combine many elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .bounds import Bounds, epsilon, is_float, is_nan, largest, tiniest, wide
+from .rules import ALL, FIRST, Kernel, any_of, define, maps, moves, need_exact, split
+
+GRID = 16  # Sums of multiples of 1 / GRID are exact while they are small.
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.float32) if dtype.itemsize == 2 else dtype
+
+
+def finite(x: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(wide(x), nan=0, posinf=0, neginf=0)
+
+
+def magnitude(x: Bounds) -> np.ndarray:
+    return (
+        abs(finite(x.value)) if x.is_exact else np.maximum(abs(finite(x.low)), abs(finite(x.high)))
+    )
+
+
+def radius(x: Bounds) -> np.ndarray:
+    return finite(x.width())
+
+
+def wild(x: Bounds) -> np.ndarray:
+    return ~np.isfinite(x.width())
+
+
+def of_integers(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice
+) -> list[Bounds]:
+    operands, _ = split(inputs, data)
+    return [Bounds.exact(results[0]).unknown_where(not all(x.is_exact for x in operands))]
+
+
+def sums(
+    kernel: Kernel,
+    inputs: list[Bounds],
+    results: list[np.ndarray],
+    data: slice = FIRST,
+    multiplies: bool = False,
+    averages: bool = False,
+    rounds_each_step: bool = False,
+) -> list[Bounds]:
+    """A sum of elements, or of their products, in any order. With n terms it is off by at most
+    n epsilons of the sum of their magnitudes."""
+    [y] = results
+    if not is_float(y.dtype):
+        return of_integers(kernel, inputs, results, data)
+    operands, arguments = split(inputs, data)
+    inner = y.dtype if rounds_each_step else accumulator(y.dtype)
+
+    def total(part: Callable[[Bounds], np.ndarray]) -> np.ndarray:
+        return kernel.precisely(*arguments([wide(part(x)) for x in operands]))[0]
+
+    def touches(mask: Callable[[Bounds], np.ndarray]) -> np.ndarray:
+        if not multiplies:
+            return total(mask) > 0
+        return total(lambda x: 1.0 + mask(x)) > terms
+
+    middle, mass = total(lambda x: x.value), total(magnitude)
+    terms = operands[0].value.size if averages else total(lambda x: np.ones(x.value.shape))
+    if averages and kernel.op == "Mean":
+        terms //= max(y.size, 1)
+    slack = (terms + 2) * (epsilon(inner) * mass + tiniest(inner))
+    lost = ~(mass * (terms if averages else 1) < largest(inner) / 2) & ~is_nan(mass)
+    if all(x.is_exact or not x.width().any() for x in operands):
+        is_dyadic = all((finite(x.value) * GRID % 1 == 0).all() for x in operands)
+        if is_dyadic and not averages:
+            slack = np.where(mass * GRID ** (1 + multiplies) * epsilon(inner) < 1, 0, slack)
+    else:
+        spread = total(lambda x: magnitude(x) + radius(x)) - mass
+        slack = slack + spread + epsilon(np.float64) * (terms + 2) * (mass + spread)
+        lost |= touches(wild)
+        if multiplies:  # An infinity takes its sign, or becomes NaN, by an uncertain factor.
+            lost |= ~np.isfinite(middle)
+    slack = np.where(np.isfinite(middle), slack, 0)
+    bounds = Bounds.hull(y, middle - slack, middle + slack)
+    if y.dtype == np.float64:  # The middle has an error of its own.
+        bounds = bounds.widened(slack)
+    return [bounds.with_either_zero().unknown_where(lost)]
+
+
+def contracts(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """An einsum may sum an operand before it multiplies: in its own type, and to a zero that an
+    infinity would have met as two terms."""
+    *terms, result = kernel.attrs["equation"].decode().replace("->", ",").split(",")
+    is_staged = any(
+        "".join([*terms, result]).count(c) == term.count(c) for term in terms for c in term
+    )
+    [bounds] = sums(kernel, inputs, results, ALL, len(inputs) > 1, rounds_each_step=is_staged)
+    is_tame = all(
+        (magnitude(x) < largest(x.dtype) ** 0.5).all() for x in inputs if is_float(x.dtype)
+    )
+    return [bounds.unknown_where(is_staged and not is_tame)]
+
+
+define("Sum BiasAddGrad", sums)
+define("Cumsum UnsortedSegmentSum SegmentSum", sums, rounds_each_step=True)
+define("Mean", sums, averages=True)
+define("SegmentMean", sums, averages=True, rounds_each_step=True)
+define("AddN", sums, data=ALL, rounds_each_step=True)
+define("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", sums, data=ALL, multiplies=True)
+define("Einsum", contracts)
+
+
+def sums_squares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """L2Loss and EuclideanNorm, step by step."""
+    x, dtype = inputs[0], {"T": kernel.attrs["T"]}
+    is_norm = kernel.op == "EuclideanNorm"
+
+    def step(rule: Callable[..., list[Bounds]], op: Kernel, *operands: Bounds) -> Bounds:
+        return rule(op, list(operands), op(*(operand.value for operand in operands)))[0]
+
+    squares = step(maps, Kernel("Square", dtype, 1), x)
+    squares = squares.widened(magnitude(squares) * epsilon(x.dtype) + tiniest(x.dtype))
+    axes = inputs[1] if is_norm else Bounds.exact(np.arange(x.value.ndim, dtype=np.int32))
+    total = step(sums, replace(kernel, op="Sum"), squares, axes)
+    ends = [
+        np.sqrt(np.maximum(wide(e), 0)) if is_norm else wide(e) / 2 for e in (total.low, total.high)
+    ]
+    bounds = Bounds.hull(results[0], *ends, kernel.precisely(*(i.value for i in inputs))[0])
+    return [bounds.widened(2 * magnitude(bounds) * epsilon(x.dtype)).unknown_where(total.unknown())]
+
+
+define("L2Loss EuclideanNorm", sums_squares)
+
+
+def multiplies_out(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """A product in any order: unknown if some order would overflow or underflow."""
+    [y] = results
+    if not is_float(y.dtype):
+        return of_integers(kernel, inputs, results, FIRST)
+    [x], arguments = split(inputs, FIRST)
+
+    def product(factors: np.ndarray) -> np.ndarray:
+        return kernel.precisely(*arguments([wide(factors)]))[0]
+
+    size = np.where(magnitude(x) > 0, magnitude(x), 1)
+    is_vague = x.uncertain() & ~(x.width() < abs(wide(x.value)) / 2) & (x.low != x.high)
+    lost = product(~is_vague) == 0
+    lost |= ~(product(np.maximum(size, 1)) < largest(y.dtype) / 4)
+    lost |= ~(product(np.minimum(size, 1)) > 4 * tiniest(y.dtype) / epsilon(y.dtype))
+    middle = product(x.value)
+    growth = product(1 + 2 * radius(x) / size + 2 * epsilon(y.dtype)) - 1
+    bounds = Bounds.hull(y, middle).widened(abs(finite(middle)) * growth)
+    return [bounds.with_either_zero().unknown_where(lost)]
+
+
+define("Prod Cumprod UnsortedSegmentProd SegmentProd", multiplies_out)
+
+
+def extremes(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], spreads_nan: bool = True
+) -> list[Bounds]:
+    [bounds] = moves(kernel, inputs, results)
+    [x], arguments = split(inputs, FIRST)
+    doubt = x.unknown() | (is_nan(x.value) & (not spreads_nan))
+    if not is_float(x.dtype) or not doubt.any():
+        return [bounds.with_either_zero()]
+    above, below = (kernel(*arguments([(doubt * sign).astype(x.dtype)]))[0] for sign in (1, -1))
+    return [bounds.with_either_zero().unknown_where(above != below)]
+
+
+define("Max Min All Any", extremes)
+define("UnsortedSegmentMax UnsortedSegmentMin SegmentMax SegmentMin", extremes, spreads_nan=False)
+
+
+def ranks(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Positions by order. They are unknown for a row that is uncertain; and top-k's for one with a
+    NaN, for which eager's comparison is no order."""
+    [x], _ = split(inputs, FIRST)
+    doubt = x.uncertain() & (x.low != x.high)
+    if kernel.op.startswith("Arg"):
+        return [Bounds.exact(results[0]).unknown_where(doubt.any(int(inputs[1].value)))]
+    if kernel.op.startswith("InTopK"):
+        return [Bounds.exact(results[0]).unknown_where(doubt.any(-1))]
+    lost = (doubt | is_nan(x.value)).any(-1, keepdims=True)
+    values, positions = map(Bounds.exact, results)
+    return [values.with_either_zero().unknown_where(lost), positions.unknown_where(lost)]
+
+
+define("ArgMax ArgMin TopKV2 InTopK InTopKV2", ranks)
+
+
+def normalizes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Softmax and its relatives, by a bound on the error of each log-probability."""
+    x, dtype = inputs[0], inputs[0].dtype
+    if not x.value.size:
+        return [Bounds.exact(y).with_either_zero() for y in results]
+    precise = kernel.precisely(*(i.value for i in inputs))
+    shifted = wide(x.value) - wide(x.value).max(-1, keepdims=True)
+    error = 2 * x.width().max(-1, keepdims=True) + epsilon(dtype) * (8 + 2 * abs(finite(shifted)))
+    error = error + x.value.shape[-1] * epsilon(accumulator(dtype))
+    lost = wild(x).any(-1, keepdims=True)
+
+    def around(i: int, slack: np.ndarray, unknown: np.ndarray) -> Bounds:
+        bounds = Bounds.hull(results[i], precise[i])
+        return bounds.widened(slack + 2 * tiniest(dtype)).unknown_where(unknown)
+
+    if kernel.op == "LogSoftmax":
+        return [around(0, error + epsilon(dtype) * abs(finite(precise[0])), lost)]
+    logs = finite(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+    wobble = np.where(np.isfinite(shifted), np.exp(logs + error) - np.exp(logs), 0)
+    if kernel.op == "Softmax":
+        return [around(0, wobble, lost)]
+
+    if kernel.op.startswith("Sparse"):
+        need_exact(inputs[1:])
+        weights, doubt = wide(inputs[1].value[:, None] == np.arange(logs.shape[-1])), 0.0
+    else:
+        weights, doubt = magnitude(inputs[1]), radius(inputs[1])
+        lost = lost | wild(inputs[1]).any(-1, keepdims=True)
+    rounding = 4 * epsilon(dtype) + logs.shape[-1] * epsilon(accumulator(dtype))
+    loss_slack = (weights * (error + rounding * abs(logs)) + doubt * (abs(logs) + error)).sum(-1)
+    overflows = ~((weights * abs(logs)).sum(-1) < largest(dtype) / 2)
+    return [
+        around(0, loss_slack, any_of([lost[..., 0], overflows])),
+        around(1, wobble + doubt + 2 * epsilon(dtype) * (1 + weights), lost),
+    ]
+
+
+define("Softmax LogSoftmax", normalizes)
+define("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", normalizes)
