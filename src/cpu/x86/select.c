@@ -218,9 +218,10 @@ static mir_ref extreme(mir *m, uint32_t op, vir_type type, mir_ref a, mir_ref b)
         return lanewise(m, op, b, a);
     if (is_constant(m, a, type, &bits) && (bits & size) <= infinity && (bits & infinity))
         return lanewise(m, op, a, b); /* Only zeros tie with other bits. */
-    if (!x86_has_512(m)) {
+    if (!x86_has_512(m)) { /* The NaN keeps its bits: a bfloat16's low half must stay zero. */
         mir_ref nan = predicate(m, floating(type, CMP), b, b, UNORDERED);
-        return lanewise(m, VPOR, lanewise(m, op, b, a), nan);
+        mir_ref plain = lanewise(m, op, b, a);
+        return lanewise(m, VPOR, plain, lanewise(m, VPAND, nan, b));
     }
 
     mir_ref is_number = predicate(m, floating(type, CMP), b, b, ORDERED);
