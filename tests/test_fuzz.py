@@ -11,17 +11,8 @@ from fuzz.builder import Builder, Rejected
 from fuzz.check import Invalid, Trial, difference, taken_ops
 from fuzz.generate import generate
 from fuzz.makers import MAKERS, WITHOUT_MAKER
-from fuzz.program import Data, Program, Source, Statement
+from fuzz.program import program_of
 from fuzz.shrink import shrink
-
-
-def program_of(*lines, **arrays):
-    sources = tuple(
-        Source(name, (Data(array.shape, array.reshape(-1)),), array.shape)
-        for name, array in arrays.items()
-    )
-    statements = tuple(Statement(f"v{i}", line) for i, line in enumerate(lines))
-    return Program(sources, statements, (statements[-1].name,), 1)
 
 
 def expected_of(*lines, **arrays):

@@ -195,15 +195,15 @@ def check_one(trial: Trial, options: Options) -> Fault | None:
 
 
 def check(
-    trials: dict[int, Trial],
+    trials: dict[Any, Trial],
     all_options: Sequence[Options],
     announce: Callable[[int, Options], None] = lambda *_: None,
-) -> dict[int, Fault]:
+) -> dict[Any, Fault]:
     """The first fault of each trial that has one.
 
     Trials come in batches because new options make TensorFlow build its eager kernels again.
     """
-    faults: dict[int, Fault] = {}
+    faults: dict[Any, Fault] = {}
     try:
         for options in all_options:
             options = enable(options)

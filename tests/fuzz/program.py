@@ -170,6 +170,18 @@ class Program:
         )
 
 
+def program_of(*lines: str, declares: bool = True, **arrays: np.ndarray) -> Program:
+    """A program of one call, for tests. It returns each line's value, unless another reads it."""
+    sources = tuple(
+        Source(name, (Data(x.shape, x.reshape(-1)),), x.shape if declares else (None,) * x.ndim)
+        for name, x in arrays.items()
+    )
+    statements = tuple(Statement(f"v{i}", line, ".handle" in line) for i, line in enumerate(lines))
+    read = {name for statement in statements for name in statement.reads}
+    outputs = tuple(s.name for s in statements if s.name not in read and not s.is_effect)
+    return Program(sources, statements, outputs, 1)
+
+
 class Scope:
     """Runs statements eagerly, one at a time, for one call."""
 

@@ -1,0 +1,37 @@
+"""Small programs of the kinds on which the fuzzer has found faults."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from fuzz.check import Trial, check, settings
+from fuzz.program import program_of
+
+
+def ramp(*shape, dtype=np.float32):
+    return (np.arange(np.prod(shape, dtype=int)) % 11 - 3).reshape(shape).astype(dtype)
+
+
+CASES = {
+    "a NaN from a bfloat16 maximum survives the next rounding": program_of(
+        "x0 - tf.maximum(x0, x1)",
+        "x0 * tf.minimum(x0, x1)",
+        x0=ramp(19, dtype=ml_dtypes.bfloat16),
+        x1=np.full(19, np.nan, ml_dtypes.bfloat16),
+    ),
+    "variables that an optimizer's op captures are known to differ": program_of(
+        "raw.ResourceApplyMomentum(var=w0.handle, accum=w1.handle, lr=0.5, grad=x2, momentum=0.5)",
+        w0=ramp(5),
+        w1=ramp(5),
+        x2=ramp(5),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def faults():
+    return check({name: Trial(program) for name, program in CASES.items()}, settings())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_eager(faults, name):
+    assert name not in faults, str(faults[name])
