@@ -68,7 +68,7 @@ class Builder:
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.calls = self.choice((1, 2, 2, 3))
-        self.is_large = self.chance(0.1)
+        self.is_large = self.chance(0.2)
         self.most_elements = 150_000 if self.is_large else 6000
         self.has_empties = self.chance(0.12)
         self.has_specials = self.chance(0.35)

@@ -28,6 +28,7 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
+FUSION_KINDS = ("map", "row", "column", "contraction", "bundle")
 
 
 @cache
@@ -60,10 +61,11 @@ def instruction_sets() -> list[str]:
 
 
 def settings(turn: int | None = None) -> list[Options]:
-    """The interpreter, and each level on each instruction set. Given a turn, only level 3 runs on
-    them all, and the other pairs take turns."""
+    """The interpreter, each level on each instruction set, and level 3 without each kind of fusion.
+    Given a turn, only the interpreter and level 3 always run, and the rest take turns."""
     isas = instruction_sets()
     lower = [{"isa": isa, "level": level} for isa in isas for level in range(3)]
+    lower += [{"skip_passes": kind} for kind in FUSION_KINDS]
     return [
         {"isa": "reference", "level": 0},
         *({"isa": isa, "level": 3, "threads": 3} for isa in isas),

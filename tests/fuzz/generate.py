@@ -11,6 +11,14 @@ from .builder import Builder, Rejected
 from .makers import MAKERS
 from .program import ARGUMENT, Data, Program
 
+# Half of the programs keep to what the fuser has to arrange, with just enough arithmetic between.
+STRUCTURAL = {
+    *("Reshape", "Transpose", "ExpandDims", "BroadcastTo", "Tile", "ConcatV2", "Pack", "Split"),
+    *("Slice", "StridedSlice", "Pad", "ReverseV2", "GatherV2", "OneHot", "UnsortedSegmentSum"),
+    *("Sum", "Max", "ArgMax", "normalize", "Cumsum", "MatMul", "BatchMatMulV2", "Einsum"),
+    *("AddV2", "Mul", "Maximum", "Tanh", "Cast", "SelectV2", "BiasAdd", "gradient"),
+}
+
 
 def spoiled(b: Builder, data: Data, declared: tuple[int | None, ...] | None) -> Data:
     """The data with another size, or with an element that some op may refuse."""
@@ -48,10 +56,10 @@ def with_bad_call(b: Builder, program: Program) -> Program:
 def generate(seed: int, favoured: tuple[str, ...] = ()) -> Program:
     """A program depends on its seed and on the makers. Favoured makers get half of the turns."""
     b = Builder(seed)
-    names = sorted(MAKERS)
+    names = sorted(STRUCTURAL if b.flag() else MAKERS)
     # Each program dwells on a few ops, which makes the chains that uniform draws would not.
     weights = [MAKERS[name].weight * (8 if b.chance(0.06) else 1) for name in names]
-    wanted = b.choice((2, 4, 6, 8, 12, 16))
+    wanted = b.choice((3, 6, 9, 12, 16, 24))
     for _ in range(5 * wanted):
         name = b.choice(favoured) if favoured and b.flag() else b.random.choices(names, weights)[0]
         with suppress(Rejected):
