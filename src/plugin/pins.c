@@ -122,8 +122,5 @@ void plugin_pins_update(plugin_pins *pins, runtime_session *session, int64_t id)
         return;
     pthread_mutex_lock(&pins->lock);
     runtime_wanted_versions(session, id, pins->count, pins->wanted);
-    for (int i = 0; i < pins->count; i++)
-        if (!pins->wanted[i])
-            let_go(&pins->at[i]);
     pthread_mutex_unlock(&pins->lock);
 }
