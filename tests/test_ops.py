@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import observe
+import op_cases_convolutions  # noqa: F401
 import op_cases_layout  # noqa: F401
 import op_cases_math  # noqa: F401
 import op_cases_sums  # noqa: F401

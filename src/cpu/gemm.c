@@ -13,15 +13,62 @@ typedef struct {
     const kernel_gemm *gemm;
     const kernel_gemm_data *data;
     char *scratch;
-    cpu_block packed; /* The slice of b that the scratch holds. */
+    cpu_block packed; /* The slice of b that the scratch holds, */
+    int64_t packed_k; /* and its first step. */
     cpu_tile tile;
+    int64_t rows[CPU_MAX_STRIP]; /* The offsets of the strip's rows in a. */
+    cpu_run runs[CPU_MAX_SLICE]; /* Of the slice of a. */
 } job;
 
-/* Where the tiles of a strip of a are. */
-typedef struct {
-    const char *at;
-    int64_t row, step, tile;
-} strip_view;
+/* What the wraps add to the place of that index, in elements. */
+static int64_t jumps_before(const kernel_wraps *wraps, int64_t index)
+{
+    int64_t sum = 0;
+
+    for (int i = 0; i < wraps->count; i++)
+        sum += index / wraps->period[i] * wraps->jump[i];
+    return sum;
+}
+
+/* Cuts `count` indices from `first` on where they wrap, and returns the number of runs. Offsets
+ * count from first * step, for a step in bytes and elements of that size. */
+static int find_runs(cpu_run *runs, const kernel_wraps *wraps, int64_t first, int64_t count,
+                     int64_t step, int64_t size)
+{
+    int found = 0;
+
+    for (int64_t done = 0; done < count; done += runs[found++].steps) {
+        int64_t steps = count - done, index = first + done;
+        if (wraps->count)
+            steps = cpu_min(steps, wraps->period[0] - (done ? 0 : index % wraps->period[0]));
+        runs[found] = (cpu_run){done * step + jumps_before(wraps, index) * size, steps};
+    }
+    return found;
+}
+
+/* As the kernels' pack, for a slice of b that starts at step k. */
+static void pack_b(const cpu_gemm_layout *l, const kernel_wraps *wraps, char *to,
+                   const cpu_block *b, int64_t k)
+{
+    cpu_run runs[CPU_MAX_SLICE];
+
+    if (!wraps->count) {
+        l->kernels->pack(to, b, l->width);
+        return;
+    }
+
+    int count = find_runs(runs, wraps, k, b->depth, b->step, l->operand_size);
+    for (int64_t column = 0; column < b->count; column += l->width) {
+        cpu_block part = *b;
+        part.count = cpu_min(b->count - column, l->width);
+        for (const cpu_run *run = runs; run < runs + count; run++) {
+            part.at = b->at + (column * b->stride + run->offset);
+            part.depth = run->steps;
+            l->kernels->pack(to, &part, l->width);
+            to += run->steps * cpu_round_up(part.count, l->kernels->lanes) * l->size;
+        }
+    }
+}
 
 /* Part `index` of `size` elements, which are cut evenly at multiples of `unit`. */
 static void cut(int64_t size, int64_t unit, int64_t parts, int64_t index, int64_t *first,
@@ -156,7 +203,7 @@ static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_bl
 }
 
 /* Packs what the microkernels cannot read where it is, and returns the first such column. */
-static int64_t prepare_b(job *j, const cpu_block *b)
+static int64_t prepare_b(job *j, const cpu_block *b, int64_t k)
 {
     const cpu_gemm_layout *l = &j->l;
     int64_t first = 0;
@@ -169,30 +216,46 @@ static int64_t prepare_b(job *j, const cpu_block *b)
     cpu_block rest = *b;
     rest.at += first * b->stride;
     rest.count -= first;
-    if (rest.at != j->packed.at || rest.count != j->packed.count || rest.depth != j->packed.depth) {
+    if (rest.at != j->packed.at || rest.count != j->packed.count || k != j->packed_k) {
         j->packed = rest;
-        l->kernels->pack(j->scratch, &rest, l->width);
+        j->packed_k = k;
+        pack_b(l, &j->gemm->b.row_wraps, j->scratch, &rest, k);
     }
     return first;
 }
 
-static strip_view prepare_a(const job *j, const cpu_block *a)
+/* Points the tile at a strip that starts at that row of a. */
+static void prepare_a(job *j, const cpu_block *a, int64_t first)
 {
     const cpu_gemm_layout *l = &j->l;
-
-    if (l->a_access == CPU_IN_PLACE)
-        return (strip_view){a->at, a->stride, a->step, l->height * a->stride};
     char *to = j->scratch + l->a_scratch;
-    if (l->a_access == CPU_PACKED) {
-        int64_t step = (int64_t)CPU_TILE_ROWS * l->size;
+    cpu_tile *t = &j->tile;
+    int64_t *offset = j->rows;
+
+    t->a = to;
+    if (l->a_access == CPU_IN_PLACE) {
+        cpu_run runs[CPU_MAX_STRIP];
+        int count = find_runs(runs, &j->gemm->a.row_wraps, first, a->count, a->stride, l->size);
+        for (const cpu_run *run = runs; run < runs + count; run++)
+            for (int64_t i = 0; i < run->steps; i++)
+                *offset++ = run->offset + i * a->stride;
+        t->a = a->at;
+        t->a_step = a->step;
+    } else if (l->a_access == CPU_PACKED) {
         l->kernels->pack_rows(to, a, l->height);
-        return (strip_view){to, l->size, step, a->depth * step};
+        t->a_step = (int64_t)CPU_TILE_ROWS * l->size;
+        for (int64_t tile = 0; offset < j->rows + a->count; tile++)
+            for (int64_t i = 0; i < l->height; i++)
+                *offset++ = tile * a->depth * t->a_step + i * l->size;
+    } else {
+        /* Rows are the steps of one panel of the transpose. */
+        cpu_block turned = {a->at, a->dtype, a->count, a->depth, a->stride, a->step};
+        int64_t width = pad_to_vectors(l, a->depth);
+        l->kernels->pack(to, &turned, width);
+        t->a_step = l->size;
+        for (int64_t i = 0; i < a->count; i++)
+            *offset++ = i * width * l->size;
     }
-    /* Rows are the steps of one panel of the transpose. */
-    cpu_block turned = {a->at, a->dtype, a->count, a->depth, a->stride, a->step};
-    int64_t width = pad_to_vectors(l, a->depth);
-    l->kernels->pack(to, &turned, width);
-    return (strip_view){to, width * l->size, l->size, l->height * width * l->size};
 }
 
 /* Columns of b from `packed_from` on are in the scratch. */
@@ -201,11 +264,8 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
 {
     const cpu_gemm_layout *l = &j->l;
     const int lanes = l->kernels->lanes, lane_bits = __builtin_ctz((unsigned)lanes);
-    strip_view view = prepare_a(j, a);
     cpu_tile *t = &j->tile;
 
-    t->a_row = view.row;
-    t->a_step = view.step;
     for (int64_t column = 0; column < b->count; column += l->width) {
         int64_t count = cpu_min(l->width, b->count - column), last = (count - 1) >> lane_bits;
         t->last_lanes = (int)(count - last * lanes);
@@ -218,8 +278,8 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
             t->b = b->at + column * l->size;
             t->b_step = b->step;
         }
-        for (int64_t row = 0, tile = 0; row < a->count; row += l->height, tile++) {
-            t->a = view.at + tile * view.tile;
+        for (int64_t row = 0; row < a->count; row += l->height) {
+            t->a_rows = j->rows + row;
             t->c = c + row * t->c_row + column * l->size;
             l->kernels->tile[last][cpu_min(l->height, a->count - row) - 1](t);
         }
@@ -279,12 +339,17 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
     const cpu_gemm_layout *l = &j->l;
     cpu_block b = slice_of_b(j, at, k);
     cpu_tile *t = &j->tile;
-    int64_t packed_from = prepare_b(j, &b);
+    int64_t packed_from = prepare_b(j, &b, k);
+    const kernel_strides *left = &j->gemm->a;
+    bool knows_b = l->b_access == CPU_KEPT || !j->gemm->b.row_wraps.count;
+    bool prefetches_a =
+        l->prefetches && l->m > 1 && !left->row_wraps.count && !left->column_wraps.count;
 
-    t->depth = b.depth;
+    t->runs = j->runs;
+    t->runs_end = j->runs + find_runs(j->runs, &left->column_wraps, k, b.depth, l->a_step, l->size);
     t->add = k > 0;
     t->ahead[0].turns = t->ahead[1].turns = 0;
-    if (next) {
+    if (next && knows_b) {
         cpu_block coming = slice_of_b(j, next, next_k);
         /* A single pass over one dense run is a job for the hardware's prefetcher. */
         bool dense = l->b_access == CPU_KEPT || coming.step == coming.count * l->size;
@@ -296,15 +361,17 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
         cpu_block a = strip_of_a(j, at, k, row);
         char *c = result_at(j, at, row);
         bool more = row + l->strip < at->rows;
-        if (l->prefetches && l->m > 1 && (more || next)) {
+        if (prefetches_a && (more || next)) {
             cpu_block coming =
                 more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next, next_k, 0);
             aim_prefetch(&t->ahead[1], l, &coming, l->operand_size, a.count, &b);
         }
-        if (l->b_access == CPU_DOTS)
+        if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
-        else
+        } else {
+            prepare_a(j, &a, at->row + row);
             multiply_strip(j, &a, &b, packed_from, c);
+        }
         if (j->gemm->has_epilogue && k + b.depth == j->gemm->k)
             emit(j, at, at->row + row, a.count, c);
     }
@@ -322,6 +389,7 @@ void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, in
     j.data = data;
     j.scratch = scratch;
     j.packed = (cpu_block){0};
+    j.packed_k = 0;
     j.tile.c_row = plan->gemm.has_epilogue ? j.l.c_row : j.l.n * j.l.size;
     j.tile.c_is_far = !plan->gemm.has_epilogue || depth > j.l.slice;
     cut(j.l.blocks, 1, plan->tasks, task, &first, &count);
@@ -362,5 +430,5 @@ void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, i
                       .count = cpu_min(columns, l.n - column),
                       .step = l.b_step,
                       .stride = l.b_column};
-    l.kernels->pack(to + kept_offset(&l, k, from.depth, column), &from, l.width);
+    pack_b(&l, &g->b.row_wraps, to + kept_offset(&l, k, from.depth, column), &from, k);
 }

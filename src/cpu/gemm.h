@@ -5,6 +5,9 @@
  * call for each tile. After the last slice each strip goes to the epilogue. Meanwhile the
  * microkernels prefetch the next strip of a and the next slice of b.
  *
+ * An a whose axes wrap, such as a convolution's windows, is read in place: a microkernel takes an
+ * offset for each row, and its depth as a list of runs.
+ *
  * Slices depend on k alone. An element is the sum, in order, of its slices' sums, so no choice of
  * blocks, tiles or packing changes its bits. */
 #ifndef CPU_GEMM_H
@@ -13,6 +16,11 @@
 #include "cpu/kernels.h"
 
 #include <string.h>
+
+enum {
+    CPU_MAX_SLICE = 256, /* Steps of k. It fixes the bits, so it follows no cache size. */
+    CPU_MAX_STRIP = 48,  /* Rows. */
+};
 
 /* How the microkernels get at an operand. */
 typedef enum {

@@ -46,19 +46,27 @@ INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][CPU_TILE_VECTORS
 INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
 {
     VECTOR sums[CPU_TILE_ROWS][CPU_TILE_VECTORS];
-    const char *a = t->a, *b = t->b;
-    const int64_t a_row = t->a_row, a_step = t->a_step, b_step = t->b_step;
+    int64_t a_rows[CPU_TILE_ROWS];
+    const cpu_run *run = t->runs;
+    const char *a = NULL, *b = t->b;
+    const int64_t a_step = t->a_step, b_step = t->b_step;
 
     if (t->c_is_far)
         prefetch_result(t, vectors, rows);
     UNROLLED
     for (int64_t i = 0; i < rows; i++) {
+        a_rows[i] = t->a_rows[i] - t->a_rows[0];
         UNROLLED
         for (int64_t j = 0; j < vectors; j++)
             sums[i][j] = (VECTOR){0};
     }
-    int64_t left = t->depth;
+    int64_t left = 0;
     do {
+        if (!left) {
+            a = t->a + (t->a_rows[0] + run->offset);
+            left = run++->steps;
+        }
+
         int64_t steps = left;
         if (t->ahead[0].turns | t->ahead[1].turns) {
             prefetch_some(&t->ahead[0]);
@@ -73,7 +81,7 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
                 y[j] = TYPED(load)(b + j * VECTOR_BYTES);
             UNROLLED
             for (int64_t i = 0; i < rows; i++) {
-                VECTOR x = TYPED(splat)(*(const ELEMENT *)(a + i * a_row));
+                VECTOR x = TYPED(splat)(*(const ELEMENT *)(a + a_rows[i]));
                 UNROLLED
                 for (int64_t j = 0; j < vectors; j++)
                     sums[i][j] = TYPED(multiply_add)(x, y[j], sums[i][j]);
@@ -83,7 +91,7 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
             OPAQUE(a);
             OPAQUE(b);
         } while (--steps);
-    } while (left);
+    } while (left || run != t->runs_end);
 
     if (t->last_lanes < LANES)
         TYPED(finish_tile)(t, sums, vectors, rows, t->add, t->last_lanes);

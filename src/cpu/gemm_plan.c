@@ -4,9 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_SLICE = 256,      /* Steps of k. It fixes the bits, so it follows no cache size. */
     MAX_DOT_SLICE = 2048, /* Each lane sums only a part of these. */
-    MAX_STRIP = 48,       /* Rows. */
     TLB_BYTES = 64 * 4096,
     MAX_BLOCK_COLUMNS = 1024,
     MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
@@ -20,6 +18,16 @@ enum {
     PACK_TIME = 7,
 };
 
+static bool a_wraps(const kernel_gemm *g)
+{
+    return g->a.row_wraps.count || g->a.column_wraps.count;
+}
+
+static bool wraps(const kernel_gemm *g)
+{
+    return a_wraps(g) || g->b.row_wraps.count;
+}
+
 /* Axes along which b stays and a's rows go on become part of m. */
 static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
 {
@@ -30,7 +38,7 @@ static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
         int64_t count = g->batch[rank - 1], stride = g->a.batch[rank - 1];
         if (count == 1)
             continue;
-        if (g->b.batch[rank - 1] != 0 || (l->m > 1 && stride != l->m * row))
+        if (g->b.batch[rank - 1] != 0 || g->a.row_wraps.count || (l->m > 1 && stride != l->m * row))
             break;
         row = l->m > 1 ? row : stride;
         l->m *= count;
@@ -41,7 +49,7 @@ static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
 
 static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
 {
-    l->swapped = g->n == 1 && l->m > 1;
+    l->swapped = g->n == 1 && l->m > 1 && !wraps(g);
     l->a_step = (l->swapped ? g->b.row : g->a.column) * l->operand_size;
     l->b_step = (l->swapped ? g->a.column : g->b.row) * l->operand_size;
     l->b_column = l->swapped ? l->a_row : g->b.column * l->operand_size;
@@ -218,8 +226,8 @@ static void choose_strip(cpu_gemm_layout *l, const kernel_target *target)
 {
     int64_t rows = target->l1_bytes / 2 / block_columns(l, l->column_blocks) / l->size;
 
-    if (rows > MAX_STRIP || l->a_access == CPU_PACKED)
-        rows = MAX_STRIP;
+    if (rows > CPU_MAX_STRIP || l->a_access == CPU_PACKED)
+        rows = CPU_MAX_STRIP;
     rows = cpu_max(rows / l->height, 1) * l->height;
     l->strip = (int32_t)cpu_min(rows, cpu_round_up(l->m, l->height));
 }
@@ -268,13 +276,16 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     gemm = &plan->gemm;
     fold_batch(&l, gemm);
     orient(&l, gemm);
-    bool dots = suits_dots(&l, gemm->k), kept = gemm->b_is_kept && !l.swapped;
+    bool dots = !wraps(gemm) && suits_dots(&l, gemm->k), kept = gemm->b_is_kept && !l.swapped;
     choose_tile(&l, kept);
     /* Even slices, which start on cache lines. */
-    int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : MAX_SLICE);
+    int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
-    l.b_access = dots ? CPU_DOTS : kept ? CPU_KEPT : choose_b_access(&l, target);
-    l.a_access = choose_a_access(&l, target);
+    l.b_access = dots                      ? CPU_DOTS
+                 : kept                    ? CPU_KEPT
+                 : gemm->b.row_wraps.count ? CPU_PACKED
+                                           : choose_b_access(&l, target);
+    l.a_access = a_wraps(gemm) ? CPU_IN_PLACE : choose_a_access(&l, target);
     plan->tasks = choose_blocks(&l, target, gemm, threads);
     choose_strip(&l, target);
     plan->scratch_bytes = divide_scratch(&l, gemm);

@@ -18,11 +18,18 @@ typedef struct {
     int64_t turns, pace; /* Those left, and the lines to fetch in each. */
 } cpu_prefetch;
 
+/* Steps of depth that are evenly spaced in a. */
+typedef struct {
+    int64_t offset, steps;
+} cpu_run;
+
 /* c = a b, or c += a b. Each element's products are summed from zero, in order of depth. */
 typedef struct {
     const char *a, *b; /* Each step of b is whole vectors, whatever last_lanes is. */
     char *c;
-    int64_t a_row, a_step, b_step, c_row, depth;
+    const int64_t *a_rows;          /* The offset of each. */
+    const cpu_run *runs, *runs_end; /* At least one, and none is empty. */
+    int64_t a_step, b_step, c_row;
     int last_lanes;        /* Of the last vector of each row of c. */
     bool add, c_is_far;    /* From L1. */
     cpu_prefetch ahead[2]; /* Both take a turn in each `stretch` steps of depth. */

@@ -31,10 +31,17 @@ typedef struct {
     const sym *size;
 } kernel_arg;
 
+/* See kernel_wraps. */
+typedef struct {
+    int count;
+    const sym *period[KERNEL_MAX_WRAPS], *jump[KERNEL_MAX_WRAPS];
+} kernel_symbolic_wraps;
+
 /* A view of a buffer, in elements. */
 typedef struct {
     int buffer;
     const sym *offset, *batch[IR_MAX_RANK], *row, *column;
+    kernel_symbolic_wraps row_wraps, column_wraps;
 } kernel_operand;
 
 /* An operand that is contiguous along the transposed axis. Before the body runs, the target copies

@@ -11,9 +11,18 @@ typedef struct {
     const void *self;
 } kernel_code;
 
-/* Strides count elements, and may have any value. */
+enum { KERNEL_MAX_WRAPS = 3 };
+
+/* Index i of an axis lies at i * stride, plus i / period * jump for each wrap: so an axis can run
+ * over the rows of a padded image, or over a window's taps. Each period divides the next. */
+typedef struct {
+    int64_t count, period[KERNEL_MAX_WRAPS], jump[KERNEL_MAX_WRAPS];
+} kernel_wraps;
+
+/* Strides count elements, and may have any value. b's columns never wrap, nor does a 16-bit a. */
 typedef struct {
     int64_t batch[IR_MAX_RANK], row, column;
+    kernel_wraps row_wraps, column_wraps;
 } kernel_strides;
 
 /* For each batch position, [m, k] by [k, n]. No size is 0. */

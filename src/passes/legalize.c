@@ -2,8 +2,10 @@
  * - a reduce is over axis 1 of [outer, length, inner], in a type of 4 or 8 bytes, and not empty;
  * - a contract is of floats, with a k that is not 0, and each operand has strides;
  * - what must lie dense in memory is not a view, other than a reshape;
- * - each part of a concat, and each output, is a node of its own that a kernel can write. */
+ * - each part of a concat, and each output, is a node of its own that a kernel can write; or
+ *   the part is a concat that nothing else reads, and lies in the outer one's buffer. */
 #include "passes/fuse.h"
+#include "passes/levels.h"
 #include "passes/position.h"
 #include "passes/rewrite.h"
 
@@ -118,15 +120,15 @@ static const ir_node *on_copy(ir_graph *g, const ir_node *view, const ir_node *f
 }
 
 /* Copies as deep in the chain as will do, so that a matrix and its transpose share the copy. */
-static const ir_node *with_strides(ir_graph *g, const ir_node *x)
+static const ir_node *with_strides(ir_graph *g, const ir_node *x, int which)
 {
     const ir_node *base = pass_below_views(x), *deepest = x;
-    pass_strides strides;
+    kernel_operand operand;
 
-    if (pass_find_strides(g, x, base, &strides))
+    if (pass_find_operand(g, x, base, which, &operand))
         return x;
     for (const ir_node *n = x->in[0]; n != base; n = n->in[0])
-        if (pass_find_strides(g, x, n, &strides))
+        if (pass_find_operand(g, x, n, which, &operand))
             deepest = n;
     return on_copy(g, x, deepest);
 }
@@ -148,8 +150,8 @@ static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, 
     if (sym_is(ir_count(g, old), 0) || !sym_ask_le(ir_size(g, 1), a->shape.dim[rank - 1]))
         return identity(g, OP_ADD, old->dtype, &old->shape);
     if (ir_is_float(a->dtype)) {
-        a = with_strides(g, a);
-        b = with_strides(g, b);
+        a = with_strides(g, a, 0);
+        b = with_strides(g, b, 1);
         return ops_emit(g, OP_CONTRACT, 2, (const ir_node *[]){a, b}, 0, NULL);
     }
     a = with_unit_axis(g, a, rank);
@@ -170,6 +172,39 @@ static const ir_node *with_inputs(ir_graph *g, const ir_node *draft,
     return ir_emit(g, &changed);
 }
 
+/* By id. An output counts as a reader. */
+static int *count_readers(const ir_graph *g)
+{
+    const bool *live = pass_live(g->context->scratch, g);
+    int *readers = MEM_NEW(g->context->scratch, int, g->nodes.count);
+
+    for (int id = 0; id < g->nodes.count; id++)
+        for (int i = 0; live[id] && i < g->nodes.at[id]->input_count; i++)
+            readers[g->nodes.at[id]->in[i]->id]++;
+    for (int i = 0; i < g->outputs.count; i++)
+        readers[g->outputs.at[i]->id]++;
+    return readers;
+}
+
+static bool is_inner_concat(const ir_node *part, const int *readers)
+{
+    while (readers[part->id] == 1 && ops_is(part, OP_RESHAPE))
+        part = part->in[0];
+    return readers[part->id] == 1 && ops_is(part, OP_CONCAT);
+}
+
+static const ir_node *concat(ir_graph *g, const ir_node *draft, const ir_node *old,
+                             const int *readers)
+{
+    const ir_node **in = MEM_NEW(g->context->scratch, const ir_node *, draft->input_count);
+    ir_node changed = *draft;
+
+    for (int i = 0; i < draft->input_count; i++)
+        in[i] = is_inner_concat(old->in[i], readers) ? draft->in[i] : own_copy(g, draft->in[i]);
+    changed.in = in;
+    return ir_emit(g, &changed);
+}
+
 static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node *old, void *state)
 {
     g->shares = true;
@@ -177,7 +212,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
     case OP_REDUCE:
         return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0));
     case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
-    case OP_CONCAT: return with_inputs(g, draft, own_copy);
+    case OP_CONCAT: return concat(g, draft, old, state);
     case OP_SCAN:
     case OP_TOP_K:
     case OP_SCATTER:
@@ -188,7 +223,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
 
 const ir_graph *pass_legalize(const ir_graph *old, const pass_options *options)
 {
-    ir_graph *g = pass_rewrite(old, legalize, NULL);
+    ir_graph *g = pass_rewrite(old, legalize, count_readers(old));
     bool *is_output = MEM_NEW(g->context->scratch, bool, g->nodes.count);
 
     for (int i = 0; i < g->outputs.count; i++) {

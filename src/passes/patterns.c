@@ -5,6 +5,7 @@
 
 /* A chain of concats that each add a part would otherwise grow with the square of its length. */
 enum { MOST_PARTS = 256 };
+enum { LONG_PRODUCT = 256 };
 
 typedef struct {
     int axis;
@@ -358,6 +359,13 @@ static const ir_node *sum_of_products(pass_simplifier *s, const ir_node *n)
     int rank = n->shape.rank;
 
     if (ops_combiner(n) != OP_ADD || !axes || axes >> (rank - 2) || pass_is_shared(s, product))
+        return NULL;
+
+    /* Small products of a great length stay apart, for the threads to share. */
+    double rows = sym_typical(n->shape.dim[rank - 2]),
+           columns = sym_typical(n->shape.dim[rank - 1]);
+    double length = sym_typical(product->in[0]->shape.dim[rank - 1]);
+    if (length >= LONG_PRODUCT && 2 * rows * columns <= length * (rows + columns))
         return NULL;
 
     const ir_node *a = with_batch_in_k(s->g, product->in[0], axes, rank - 1);

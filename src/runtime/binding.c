@@ -229,10 +229,23 @@ static void plan_loops(const binder *b, runtime_step *step, int threads)
     need_scratch(b, value_of(b, step->nest->local_bytes));
 }
 
+static kernel_wraps wraps_of(const binder *b, const kernel_symbolic_wraps *symbolic)
+{
+    kernel_wraps wraps = {symbolic->count};
+
+    for (int i = 0; i < symbolic->count; i++) {
+        wraps.period[i] = value_of(b, symbolic->period[i]);
+        wraps.jump[i] = value_of(b, symbolic->jump[i]);
+    }
+    return wraps;
+}
+
 static kernel_strides strides_of(const binder *b, const kernel_operand *operand, int batch_rank)
 {
     kernel_strides strides = {.row = value_of(b, operand->row),
-                              .column = value_of(b, operand->column)};
+                              .column = value_of(b, operand->column),
+                              .row_wraps = wraps_of(b, &operand->row_wraps),
+                              .column_wraps = wraps_of(b, &operand->column_wraps)};
 
     for (int d = 0; d < batch_rank; d++)
         strides.batch[d] = value_of(b, operand->batch[d]);

@@ -17,6 +17,7 @@ struct runtime_pack {
 /* All that the packed form depends on, but for the contents. It has no padding. */
 typedef struct {
     int64_t constant, input, offset, dtype, n, k, row, column, bytes;
+    kernel_wraps wraps;
     int64_t batch_size[IR_MAX_RANK], batch_stride[IR_MAX_RANK];
 } view;
 
@@ -38,7 +39,8 @@ static view view_of(const void *constant, int input, int64_t offset, const kerne
     const kernel_gemm *gemm = &plan->gemm;
     view key = {(intptr_t)constant, input,          offset,
                 gemm->dtype,        gemm->n,        gemm->k,
-                gemm->b.row,        gemm->b.column, plan->packed_bytes};
+                gemm->b.row,        gemm->b.column, plan->packed_bytes,
+                gemm->b.row_wraps};
 
     for (int d = 0, own = 0; d < gemm->batch_rank; d++) {
         if (gemm->batch[d] > 1 && gemm->b.batch[d]) {

@@ -113,6 +113,21 @@ define("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", sums, data=ALL, multipl
 define("Einsum", contracts)
 
 
+def convolves(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice, meets_padding: int
+) -> list[Bounds]:
+    """TensorFlow's kernels differ on whether padding is skipped, or is zeros that spoil an inf."""
+    [bounds] = sums(kernel, inputs, results, data, multiplies=True)
+    operand = inputs[meets_padding]
+    return [bounds.unknown_where((wild(operand) | ~np.isfinite(wide(operand.value))).any())]
+
+
+define("Conv Conv2D Conv3D DepthwiseConv2dNative", convolves, data=ALL, meets_padding=1)
+for _to, _data, _other in (("Input", slice(1, 3), 1), ("Filter", slice(0, 3, 2), 2)):
+    _ops = f"Conv2DBackprop{_to} Conv3DBackprop{_to}V2 DepthwiseConv2dNativeBackprop{_to}"
+    define(_ops, convolves, data=_data, meets_padding=_other)
+
+
 def sums_squares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     """L2Loss and EuclideanNorm, step by step."""
     x, dtype = inputs[0], {"T": kernel.attrs["T"]}

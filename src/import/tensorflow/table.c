@@ -27,6 +27,18 @@ enum {
 #define MASKS "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
 #define ADJOINTS "transpose_a:adj_x transpose_b:adj_y -grad_x -grad_y"
 
+#define SLIDING "strides dilations padding explicit_paddings data_format -use_cudnn_on_gpu "
+#define CONVOLUTION(name, op, dtypes, attrs)                                                       \
+    {                                                                                              \
+        name, op, HEAVY, dtypes, SLIDING attrs, .refuse = tf_refuse_convolution                    \
+    }
+#define FUSED_CONVOLUTION(name, dtypes, attrs)                                                     \
+    {                                                                                              \
+        name, OP_CONVOLVE, HEAVY, dtypes,                                                          \
+            SLIDING "-num_args -fused_ops -epsilon -leakyrelu_alpha spatial=2 " attrs,             \
+            .refuse = tf_refuse_fused_convolution, .import = tf_import_fused_matmul                \
+    }
+
 /* An optimizer's op on resource variables, and that together with its twin on ref variables. */
 #define RESOURCE_APPLY(name, count, dtypes, attrs)                                                 \
     {                                                                                              \
@@ -253,6 +265,21 @@ static const tf_row rows[] = {
     {"_FusedMatMul",  OP_MATMUL, HEAVY, F16 | BF16 | F32,
      "transpose_a transpose_b -num_args -fused_ops -epsilon -leakyrelu_alpha",
      .refuse = tf_refuse_chain, .import = tf_import_fused_matmul},
+
+    CONVOLUTION("Conv",                   OP_CONVOLVE,             FLOAT, "batch_dims -groups"),
+    CONVOLUTION("Conv2D",                 OP_CONVOLVE,             FLOAT, "spatial=2"),
+    CONVOLUTION("Conv2DBackpropInput",    OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=2"),
+    CONVOLUTION("Conv2DBackpropFilter",   OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=2"),
+    CONVOLUTION("Conv3D",                 OP_CONVOLVE,             FLOAT, "spatial=3"),
+    CONVOLUTION("Conv3DBackpropInputV2",  OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=3"),
+    CONVOLUTION("Conv3DBackpropFilterV2", OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=3"),
+    CONVOLUTION("DepthwiseConv2dNative",  OP_CONVOLVE,             FLOAT, "spatial=2 depthwise=1"),
+    CONVOLUTION("DepthwiseConv2dNativeBackpropInput",  OP_CONVOLVE_INPUT_GRAD,  FLOAT,
+                "spatial=2 depthwise=1"),
+    CONVOLUTION("DepthwiseConv2dNativeBackpropFilter", OP_CONVOLVE_FILTER_GRAD, FLOAT,
+                "spatial=2 depthwise=1"),
+    FUSED_CONVOLUTION("_FusedConv2D", F16 | WIDE, "-filter_format -num_host_args"),
+    FUSED_CONVOLUTION("_FusedDepthwiseConv2dNative", F16 | BF16 | F32, "depthwise=1"),
 
     {"BiasAdd",     OP_BIAS_ADD,      MAP, NUMBER, .format = "data_format"},
     {"BiasAddV1",   OP_BIAS_ADD,      MAP, NUMBER},

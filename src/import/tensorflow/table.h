@@ -73,6 +73,11 @@ bool tf_is_string_const(const tf_node *node);
 /* Emits the row's op with the site's inputs, control edges and attributes. */
 const ir_node *tf_emit(tf_site *s);
 
+/* convolutions.c */
+
+const char *tf_refuse_convolution(const tf_node *node);
+const char *tf_refuse_fused_convolution(const tf_node *node);
+
 /* adapters.c: the rows' functions. */
 
 const char *tf_refuse_const(const tf_node *node);

@@ -10,6 +10,8 @@ typedef struct {
     int waiting; /* Reads of groups that are not yet placed. */
     bool is_large;
     group_list readers;
+    group_list fills; /* Of an outermost concat: the parts that wait for another part. */
+    bool has_source;  /* Likewise: whether it has such another part. */
 } dependence;
 
 typedef struct {
@@ -37,8 +39,57 @@ static void link_group(scheduler *s, fusion_group *group)
         own->is_large =
             sym_typical(group->steps) * sym_typical(a->dim[a->rank - 1]) > LARGE_CONTRACTION;
     }
-    if (!own->waiting)
-        VEC_PUSH(s->plan->arena, &s->ready, group);
+}
+
+/* The concat whose buffer holds all of a concat's. */
+static dependence *outermost(const scheduler *s, const fusion_group *concat)
+{
+    dependence *own = &s->of[concat->place];
+
+    while (own->readers.count && own->readers.at[0]->kind == FUSION_CONCAT)
+        own = &s->of[own->readers.at[0]->place];
+    return own;
+}
+
+static bool is_fill(const scheduler *s, const fusion_group *group)
+{
+    const dependence *own = &s->of[group->place];
+
+    return !own->waiting && !group->streams && own->readers.count == 1 &&
+           own->readers.at[0]->kind == FUSION_CONCAT;
+}
+
+/* Padding could be written at any time, but from then on its buffer is in use. So it runs together
+ * with the first of the other parts. */
+static void find_ready(scheduler *s)
+{
+    const fusion_plan *plan = s->plan;
+
+    for (int i = 0; i < plan->order.count; i++) {
+        const fusion_group *group = plan->order.at[i];
+        if (!group || group->kind == FUSION_CONCAT || is_fill(s, group))
+            continue;
+        for (int j = 0; j < s->of[i].readers.count; j++)
+            if (s->of[i].readers.at[j]->kind == FUSION_CONCAT)
+                outermost(s, s->of[i].readers.at[j])->has_source = true;
+    }
+    for (int i = 0; i < plan->order.count; i++) {
+        fusion_group *group = plan->order.at[i];
+        if (!group || s->of[i].waiting)
+            continue;
+
+        dependence *whole = is_fill(s, group) ? outermost(s, s->of[i].readers.at[0]) : NULL;
+        VEC_PUSH(plan->arena, whole && whole->has_source ? &whole->fills : &s->ready, group);
+    }
+}
+
+static void place_fills(scheduler *s, const fusion_group *concat)
+{
+    group_list *fills = &outermost(s, concat)->fills;
+
+    for (int i = 0; i < fills->count; i++)
+        VEC_PUSH(s->plan->arena, &s->placed, fills->at[i]);
+    fills->count = 0;
 }
 
 /* Small groups run as soon as they can, while what they read is in the cache. Only when there is
@@ -72,6 +123,7 @@ void fusion_order_bundles(fusion_plan *plan)
     for (int i = 0; i < plan->order.count; i++)
         if (plan->order.at[i])
             link_group(&s, plan->order.at[i]);
+    find_ready(&s);
 
     for (int bundle = 0, done = 0; s.ready.count; bundle++) {
         take_bundle(&s);
@@ -80,6 +132,9 @@ void fusion_order_bundles(fusion_plan *plan)
             s.placed.at[done]->bundle = bundle;
             for (int i = 0; i < readers->count; i++) {
                 fusion_group *reader = readers->at[i];
+                if (reader->kind == FUSION_CONCAT)
+                    place_fills(&s, reader);
+
                 /* A concat is complete when its parts are. */
                 group_list *list = reader->kind == FUSION_CONCAT ? &s.placed : &s.ready;
                 if (--s.of[reader->place].waiting == 0)

@@ -168,9 +168,12 @@ static void store_output(generator *s, int output, const sym *position)
 
     if (transpose)
         position = pass_position_after_transpose(s->body, transpose, position);
-    if (!sym_is(place->gap, 0))
-        position = sym_add(position, sym_mul(place->gap, sym_div(position, place->run)));
-    nest_store(a, nest_buffer(a, place->buffer), sym_add(position, place->offset), n->dtype, value);
+    for (const nest_place *part = place; part; part = part->within) {
+        if (!sym_is(part->gap, 0))
+            position = sym_add(position, sym_mul(part->gap, sym_div(position, part->run)));
+        position = sym_add(position, part->offset);
+    }
+    nest_store(a, nest_buffer(a, place->buffer), position, n->dtype, value);
 }
 
 static bool is_outer(const generator *s, const ir_node *n)

@@ -21,11 +21,12 @@ typedef struct {
 } nest_loop;
 
 /* Where a body's output goes: a whole buffer, or a part of a concat's. */
-typedef struct {
+typedef struct nest_place {
     int buffer;
     const sym *offset; /* Of the part's first element. */
     const sym *run;    /* Its elements lie in runs of this length, */
     const sym *gap;    /* with this many others between them. */
+    const struct nest_place *within; /* Those count from this place, the concat's; or NULL. */
 } nest_place;
 
 /* A fused node, with the buffers of its body's inputs and outputs. */

@@ -1,5 +1,6 @@
 /* Gives each value of a fused graph a buffer, and each fused node a nest. */
 #include "passes/fuse.h"
+#include "passes/levels.h"
 #include "passes/position.h"
 #include "passes/schedule/nest.h"
 
@@ -39,13 +40,16 @@ static void place_parts(planner *p, const ir_node *concat)
     const ir_shape *whole = &concat->shape;
     int axis = (int)ir_int(concat, "axis", 0);
     const sym *offset = ir_size(p->g, 0), *stride = ir_product(p->g, whole, axis, whole->rank);
+    const nest_place *outer = &p->places[concat->id];
     bool is_one_run = sym_is(ir_product(p->g, whole, 0, axis), 1);
 
     for (int i = 0; i < concat->input_count; i++) {
         const sym *run = ir_product(p->g, &concat->in[i]->shape, axis, whole->rank);
         const sym *gap = is_one_run ? ir_size(p->g, 0) : sym_sub(stride, run);
-        ERROR_ASSERT(ops_is(concat->in[i], OP_RESULT) && !p->places[concat->in[i]->id].offset);
-        p->places[concat->in[i]->id] = (nest_place){p->places[concat->id].buffer, offset, run, gap};
+        const ir_node *part = pass_below_reshapes(concat->in[i]);
+        ERROR_ASSERT(ops_is(part, OP_RESULT) || ops_is(part, OP_CONCAT));
+        ERROR_ASSERT(!p->places[part->id].offset);
+        p->places[part->id] = (nest_place){outer->buffer, offset, run, gap, outer};
         offset = sym_add(offset, run);
     }
 }
@@ -84,19 +88,15 @@ static int buffer_in_body(planner *p, const nest_group *group, const ir_node *n)
     return ops_is(n, OP_INPUT) ? group->inputs[ir_int(n, "index", 0)] : add_buffer(p, n);
 }
 
-static kernel_operand operand_of(planner *p, const nest_group *group, const ir_node *view)
+static kernel_operand operand_of(planner *p, const nest_group *group, const ir_node *contract,
+                                 int which)
 {
-    const ir_node *base = pass_below_views(view);
-    int rank = view->shape.rank;
-    pass_strides strides;
-    bool has_strides = pass_find_strides(p->g, view, base, &strides);
+    const ir_node *view = contract->in[which], *base = pass_below_views(view);
+    kernel_operand operand;
+    bool has_strides = pass_find_operand(p->g, view, base, which, &operand);
 
     ERROR_ASSERT(has_strides);
-
-    kernel_operand operand = {buffer_in_body(p, group, base), strides.offset,
-                              .row = strides.stride[rank - 2], .column = strides.stride[rank - 1]};
-    for (int i = 0; i < rank - 2; i++)
-        operand.batch[i] = strides.stride[i];
+    operand.buffer = buffer_in_body(p, group, base);
     return operand;
 }
 
@@ -108,8 +108,8 @@ static void plan_gemm(planner *p, const nest_group *group, const ir_node *n, ker
         nest->extent[i] = n->shape.dim[i];
     nest->gemm.dtype = n->in[0]->dtype;
     nest->gemm.k = n->in[0]->shape.dim[n->shape.rank - 1];
-    nest->gemm.a = operand_of(p, group, n->in[0]);
-    nest->gemm.b = operand_of(p, group, n->in[1]);
+    nest->gemm.a = operand_of(p, group, n, 0);
+    nest->gemm.b = operand_of(p, group, n, 1);
     nest->gemm.result = nest->has_body ? KERNEL_NO_BUFFER : group->outputs[0].buffer;
 }
 

@@ -25,7 +25,13 @@ MAKERS: dict[str, Maker] = {}
 WITHOUT_MAKER: dict[str, str] = {
     "Const": "every program with a constant has it",
     **dict.fromkeys(
-        ("_FusedMatMul", "_MklSwish", "_UnaryOpsComposition"),
+        (
+            "_FusedConv2D",
+            "_FusedDepthwiseConv2dNative",
+            "_FusedMatMul",
+            "_MklSwish",
+            "_UnaryOpsComposition",
+        ),
         "only Grappler makes it, and eager TensorFlow cannot run it",
     ),
 }
