@@ -202,3 +202,19 @@ tf_ir_attrs tf_map_attrs(mem_arena *arena, const tf_row *row, const tf_node *nod
         VEC_PUSH(arena, &attrs, IR_INT("axis", 1));
     return attrs;
 }
+
+const ir_node *tf_tag(const tf_site *s, const char *side, int number, const ir_node *x)
+{
+    mem_arena *arena = s->g->context->scratch;
+    const char *words = s->row->tags;
+    for (word w; next_word(&words, &w);) {
+        if (strcmp(w.name, mem_format(arena, "%s%d", side, number)) != 0)
+            continue;
+        ir_attr format = IR_STRING("format", w.separator == '=' ? keep(arena, w.value) : "NHWC");
+        const tf_attr *given = w.separator == ':' ? tf_find_attr(s->node, w.value) : NULL;
+        if (given)
+            convert(arena, given, "format", &format);
+        return ops_emit(s->g, OP_TAG, 1, &x, 1, &format);
+    }
+    return x;
+}

@@ -112,7 +112,7 @@ static const ir_node *import_output(importer *im, const tf_site *whole, const tf
     s.dtype = support->output_count ? support->outputs[result] : IR_NONE;
     s.in = (ir_nodes){0};
     for (int i = 0; i < whole->in.count; i++)
-        VEC_PUSH(im->arena, &s.in, whole->in.at[i]);
+        VEC_PUSH(im->arena, &s.in, tf_tag(whole, "in", i, whole->in.at[i]));
     s.attrs = tf_map_attrs(im->arena, s.row, s.node);
     if (ops_table[s.row->op].dtype == ops_dtype_attr)
         VEC_PUSH(im->arena, &s.attrs, IR_DTYPE("dtype", s.dtype));
@@ -122,7 +122,7 @@ static const ir_node *import_output(importer *im, const tf_site *whole, const tf
     const ir_node *value = s.row->import ? s.row->import(&s) : tf_emit(&s);
     if (value->dtype != s.dtype)
         reject(s.node, SW_INVALID_ARGUMENT, "its inputs do not have the types that it declares");
-    return value;
+    return tf_tag(&s, "out", result, value);
 }
 
 static void import_node(importer *im, int index)

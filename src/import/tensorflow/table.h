@@ -39,6 +39,10 @@ struct tf_row {
     const char *format;  /* An attribute that is NHWC or NCHW. It gives the channels' `axis`. */
     int64_t variables;   /* As in tf_support. */
 
+    /* Words that give tensors their formats. `in1=HWCN` names that of input 1; `out0:a` takes that
+     * of output 0 from the attribute a, or else NHWC. */
+    const char *tags;
+
     /* Why a node with these attributes is not taken, or NULL. */
     const char *(*refuse)(const tf_node *node);
 
@@ -62,6 +66,9 @@ ir_dtype tf_node_dtype(const tf_row *row, const tf_node *node);
 int tf_output_dtypes(mem_arena *arena, const tf_row *row, const tf_node *node,
                      const ir_dtype **dtypes);
 tf_ir_attrs tf_map_attrs(mem_arena *arena, const tf_row *row, const tf_node *node);
+
+/* x, tagged if the row has a format for that "in" or "out". */
+const ir_node *tf_tag(const tf_site *s, const char *side, int number, const ir_node *x);
 
 /* Whether the attribute is that string. */
 bool tf_is_text(const tf_attr *attr, int i, const char *text);
