@@ -48,6 +48,8 @@ typedef struct {
 typedef struct {
     alignas(CACHE_LINE) atomic_bool parked;
     sem_t wake;
+    pthread_t thread;
+    atomic_int avoided; /* 1 + the CPU that it may not use, or 0. */
 } worker;
 
 static struct {
@@ -241,15 +243,14 @@ static void watch_forks(void)
 
 static bool start_worker(worker *w)
 {
-    pthread_t thread;
-
+    w->avoided = 0;
     POKE(w->parked, false);
-    if (sem_init(&w->wake, 0, 0) != 0 || pthread_create(&thread, NULL, worker_main, w) != 0)
+    if (sem_init(&w->wake, 0, 0) != 0 || pthread_create(&w->thread, NULL, worker_main, w) != 0)
         return false;
 #ifdef __linux__
-    pthread_setname_np(thread, "spotweld");
+    pthread_setname_np(w->thread, "spotweld");
 #endif
-    pthread_detach(thread);
+    pthread_detach(w->thread);
     return true;
 }
 
@@ -271,6 +272,22 @@ static void grow(int wanted)
         atomic_store(&pool.worker_count, i + 1);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     atomic_store(&pool.growing, false);
+}
+
+/* Linux likes to wake a thread on its waker's CPU, and may take many milliseconds to part them. */
+static void keep_away(worker *w)
+{
+#ifdef __linux__
+    int here = sched_getcpu();
+    cpu_set_t allowed;
+
+    if (here < 0 || here + 1 == w->avoided || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    CPU_CLR(here, &allowed);
+    if (CPU_COUNT(&allowed))
+        pthread_setaffinity_np(w->thread, sizeof allowed, &allowed);
+    w->avoided = here + 1;
+#endif
 }
 
 /* Makes the first `wanted` workers look for jobs. */
@@ -355,7 +372,9 @@ void pool_hold(int threads)
     if (!wanted)
         return;
     grow(wanted);
-    atomic_fetch_add(&pool.holders, 1);
+    if (atomic_fetch_add(&pool.holders, 1) == 0)
+        for (int i = 0; i < min(wanted, atomic_load(&pool.worker_count)); i++)
+            keep_away(&pool.workers[i]);
     post(atomic_fetch_add(&pool.held, wanted) + wanted);
 }
 
