@@ -72,6 +72,19 @@ def test_only_a_large_weights_update_becomes_an_assignment(sw, size, delta, opti
     assert_array_equal([run.result, v], np.full((2, size), 0.5))
 
 
+def test_an_update_from_an_assigned_moment_is_assigned_too(sw):
+    weight, moment, total = (tf.Variable(tf.ones(size)) for size in (LARGE, LARGE, 1))
+
+    def step(gradient):
+        moment.assign_add((gradient - moment) * 0.5)
+        weight.assign_sub(moment * 0.25)
+        total.assign_add(moment[:1])
+
+    run = observe.run(tf.function(step), tf.fill([LARGE], 3.0))
+    assert (run.ops["AssignVariableOp"], run.ops["AssignAddVariableOp"]) == (2, 1)
+    assert (weight[0], moment[0], total[0]) == (0.5, 2.0, 3.0)
+
+
 @pytest.mark.parametrize("size", [1, LARGE])
 def test_threads_lose_no_count(sw, size):
     total, steps, x = tf.Variable(tf.zeros(size)), tf.Variable(0, dtype=tf.int64), tf.ones(size)

@@ -189,10 +189,12 @@ typedef struct {
     plugin_role access;
 } flow_step;
 
-static void mark_self_dependent(plugin_survey *s, const flow_step *steps, int count,
-                                const uint64_t *own, uint64_t *held, uint64_t *carried)
+/* Each variable's value starts with the bits `own`. Marks the deltas that have any of `wanted`. */
+static void mark_dependent(plugin_survey *s, const flow_step *steps, int count, const uint64_t *own,
+                           const uint64_t *wanted, uint64_t *held, uint64_t *carried)
 {
     memcpy(held, own, (size_t)s->variables.count * sizeof *held);
+    memset(carried, 0, (size_t)s->count * sizeof *carried);
     for (const flow_step *step = steps; step < steps + count; step++) {
         plugin_node *n = &s->nodes[step->node];
         uint64_t sources = 0;
@@ -200,7 +202,7 @@ static void mark_self_dependent(plugin_survey *s, const flow_step *steps, int co
             sources |= carried[n->def->in[i].node];
         if (step->variable >= 0) {
             if (step->access == ROLE_ADD || step->access == ROLE_SUBTRACT)
-                n->replaces |= (sources & own[step->variable]) != 0;
+                n->replaces |= (sources & wanted[step->variable]) != 0;
             sources = held[step->variable] |= sources;
         }
         carried[step->node] = sources;
@@ -227,15 +229,25 @@ static void find_replacements(plugin_survey *s)
     for (int next = 0; next < s->variables.count;) {
         uint64_t bit = 1;
         memset(own, 0, (size_t)s->variables.count * sizeof *own);
-        memset(carried, 0, (size_t)s->count * sizeof *carried);
         for (; next < s->variables.count && bit; next++) {
             if (s->variables.at[next]->written && is_large(s->variables.at[next])) {
                 own[next] = bit;
                 bit <<= 1;
             }
         }
-        mark_self_dependent(s, steps, count, own, held, carried);
+        mark_dependent(s, steps, count, own, own, held, carried);
     }
+
+    /* So is one that comes from such a variable, as a weight's does from Adam's moments. */
+    uint64_t *large = MEM_NEW(s->arena, uint64_t, s->variables.count);
+    for (int i = 0; i < s->variables.count; i++) {
+        own[i] = 0;
+        large[i] = is_large(s->variables.at[i]);
+    }
+    for (const flow_step *step = steps; step < steps + count; step++)
+        if (s->nodes[step->node].replaces)
+            own[step->variable] = 1;
+    mark_dependent(s, steps, count, own, large, held, carried);
 }
 
 void plugin_find_variables(plugin_survey *s)
