@@ -55,6 +55,7 @@ _check_options = _bind("sw_plugin_check_options", c_bool, *_BYTES, POINTER(_Erro
 _check_host = _bind("sw_plugin_check_host", c_bool, POINTER(_Error))
 _is_registered = _bind("sw_plugin_is_registered", c_bool)
 _enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, c_char_p, POINTER(_Error))
+_short_calls = _bind("sw_plugin_short_calls", c_bool, *_BYTES)
 _disable = _bind("sw_plugin_disable", None)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
 _take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
@@ -93,6 +94,11 @@ def enable(options: dict[str, str], call_config: bytes, task: str) -> None:
     text, error = _encode(options), _Error()
     if not _enable(text, len(text), call_config, len(call_config), task.encode(), error):
         raise MemoryError(str(error))
+
+
+def wants_short_calls(options: dict[str, str]) -> bool:
+    text = _encode(options)
+    return bool(_short_calls(text, len(text)))
 
 
 def disable() -> None:

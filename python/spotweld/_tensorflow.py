@@ -18,10 +18,11 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
 from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _library
+from spotweld import _calls, _library
 
 OLDEST = (2, 16)
 OFF = rewriter_config_pb2.RewriterConfig.OFF
@@ -29,6 +30,7 @@ OFF = rewriter_config_pb2.RewriterConfig.OFF
 Function = Callable[..., Any]
 
 _overlay = b""
+_short_calls = False
 _originals: dict[tuple[Any, str], tuple[Function, Function]] = {}  # And what replaced each.
 
 
@@ -43,6 +45,10 @@ def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
     result = original(*args, **kwargs)
     _library.issue_warnings()
     return result
+
+
+def _call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return _calls.call(original, *args, **kwargs) if _short_calls else original(*args, **kwargs)
 
 
 def _new_session(
@@ -62,6 +68,7 @@ def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs:
 _HOOKS: tuple[tuple[Any, str, Function], ...] = (
     (context.FunctionCallOptions, "as_attrs", _call_attrs),
     (context.Context, "call_function", _run),
+    (polymorphic_function.Function, "_call", _call),
     (session.BaseSession, "__init__", _new_session),
     (session.BaseSession, "_call_tf_sessionrun", _run),
     (tf_optimizer, "OptimizeGraph", _optimize_graph),
@@ -130,9 +137,9 @@ def session_config(config: Any) -> Any:
     return config_pb2.ConfigProto.FromString(base.SerializeToString() + _overlay)
 
 
-def switch_on(overlay: bytes) -> None:
-    global _overlay
-    _overlay = overlay
+def switch_on(overlay: bytes, *, short_calls: bool) -> None:
+    global _overlay, _short_calls
+    _overlay, _short_calls = overlay, short_calls
     for owner, name, hook in _HOOKS:
         if (owner, name) not in _originals:
             original = getattr(owner, name)
@@ -141,8 +148,8 @@ def switch_on(overlay: bytes) -> None:
 
 
 def switch_off() -> None:
-    global _overlay
-    _overlay = b""
+    global _overlay, _short_calls
+    _overlay, _short_calls = b"", False
     for (owner, name), (original, wrapper) in list(_originals.items()):
         if getattr(owner, name) is wrapper:  # Or else someone has wrapped it in turn.
             setattr(owner, name, original)

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-static const char *const own_names[] = {"min_nodes", "exclude_ops", "strict", "atomic_updates"};
+static const char *const own_names[] = {"min_nodes", "exclude_ops", "strict", "atomic_updates",
+                                        "short_calls"};
 
 const char *plugin_option_name(int i)
 {
@@ -23,6 +24,8 @@ static bool set(plugin_options *options, const char *name, const char *value, sw
         return runtime_parse_bool(name, value, &options->strict, error);
     if (!strcmp(name, "atomic_updates"))
         return runtime_parse_bool(name, value, &options->atomic_updates, error);
+    if (!strcmp(name, "short_calls")) /* The Python package acts on it. */
+        return runtime_parse_bool(name, value, &options->short_calls, error);
     if (!strcmp(name, "exclude_ops")) {
         options->exclude_ops = value;
         return true;
@@ -50,7 +53,7 @@ static const char *take_word(wire_bytes *text)
 
 bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *error)
 {
-    *options = (plugin_options){.exclude_ops = "", .text = text};
+    *options = (plugin_options){.exclude_ops = "", .short_calls = true, .text = text};
     runtime_options_init(&options->engine);
     while (text.length) {
         const char *name = take_word(&text), *value = take_word(&text);

@@ -9,7 +9,7 @@ typedef struct {
     runtime_options engine;
     int64_t min_nodes;       /* 0: by cost. */
     const char *exclude_ops; /* Separated by commas. */
-    bool strict, atomic_updates;
+    bool strict, atomic_updates, short_calls;
     wire_bytes text; /* What they were read from. */
 } plugin_options;
 

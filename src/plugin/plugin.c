@@ -181,6 +181,14 @@ bool sw_plugin_enable(const char *options, size_t options_length, const char *ca
     return true;
 }
 
+bool sw_plugin_short_calls(const char *options, size_t length)
+{
+    plugin_options read;
+    sw_error error;
+
+    return plugin_options_read(&read, (wire_bytes){options, length}, &error) && read.short_calls;
+}
+
 void sw_plugin_disable(void)
 {
     replace_settings((mem_arena){0}, (wire_bytes){0});

@@ -26,6 +26,9 @@ SW_API bool sw_plugin_enable(const char *options, size_t options_length, const c
                              size_t config_length, const char *task, sw_error *error);
 SW_API void sw_plugin_disable(void);
 
+/* The value of that option among valid options. */
+SW_API bool sw_plugin_short_calls(const char *options, size_t length);
+
 typedef struct {
     int64_t compilations, runs, fallback_runs, graphs_live, bytes_held;
     int64_t bindings, packings, allocations;

@@ -1,0 +1,90 @@
+"""Remembering a tf.function's trace must not change which one runs, or how."""
+
+import gc
+import weakref
+
+import pytest
+import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function import tracing_compilation
+
+OFTEN = range(4)
+
+
+@pytest.mark.parametrize(("short_calls", "expected"), [(True, 0), (False, 4)])
+def test_a_repeated_call_skips_the_dispatch(sw, monkeypatch, short_calls, expected):
+    sw.enable(short_calls=short_calls)
+    fn, x, lookups = tf.function(lambda x, scale=2.0: x * scale), tf.ones(3), []
+    for _ in OFTEN:
+        fn(x)
+    original = tracing_compilation.trace_function
+    monkeypatch.setattr(
+        tracing_compilation, "trace_function", lambda **kw: lookups.append(1) or original(**kw)
+    )
+    assert [fn(x * i).numpy()[0] for i in OFTEN] == [0, 2, 4, 6]
+    assert len(lookups) == expected
+
+
+def test_each_dtype_and_shape_gets_its_own_trace(sw):
+    fn = tf.function(lambda x, y: (x.shape.num_elements() * x.dtype.size, x - y))
+    for _ in OFTEN:
+        for x, size in ((tf.ones(3), 12), (tf.ones(3, tf.float64), 24), (tf.ones([2, 1]), 8)):
+            assert fn(x, x)[0] == size
+            assert tf.reduce_all(fn(x, x * 3)[1] == -2)
+    assert fn.experimental_get_tracing_count() == 3
+
+
+def test_a_later_trace_is_chosen_as_tensorflow_would(sw):
+    def choices():
+        fn, x, seen = tf.function(lambda x: tf.constant(x.shape[1] or -1)), tf.ones([2, 3]), []
+        for shape in ([None, None], [None, 3], [2, None], [None, 4]):
+            fn.get_concrete_function(tf.TensorSpec(shape))
+            seen += [int(fn(x)) for _ in OFTEN]
+        return seen
+
+    ours = choices()
+    sw.disable()
+    assert ours == choices()
+
+
+def test_a_signature_still_refuses_other_shapes(sw):
+    fn = tf.function(lambda x: x + 1.0, input_signature=[tf.TensorSpec([None, 2])])
+    for _ in OFTEN:
+        assert fn(tf.ones([5, 2])).shape == (5, 2)
+        with pytest.raises(TypeError):
+            fn(tf.ones([5, 3]))
+
+
+def test_a_default_that_changes_is_seen(sw):
+    scales = [2.0]
+    fn = tf.function(lambda x, scales=scales: x * scales[0])
+    assert [fn(tf.ones([])) for _ in OFTEN] == [2.0] * 4
+    scales[0] = 3.0
+    assert fn(tf.ones([])) == 3.0
+
+
+def test_a_tape_records_a_remembered_call(sw):
+    w, x = tf.Variable(3.0), tf.constant(5.0)
+    fn = tf.function(lambda x: w * x * x)
+    for _ in OFTEN:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = fn(x)
+        assert tape.gradient(y, [w, x]) == [25.0, 30.0]
+
+
+def test_a_function_and_its_variables_can_be_freed(sw):
+    class Model(tf.Module):
+        w = None
+
+        @tf.function
+        def __call__(self, x):
+            if self.w is None:
+                self.w = tf.Variable(2.0)
+            return self.w * x
+
+    model = Model()
+    assert [model(tf.ones([])) for _ in OFTEN] == [2.0] * 4
+    variable = weakref.ref(model.w)
+    del model
+    gc.collect()
+    assert variable() is None
