@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import os
 import warnings
-from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +57,16 @@ _is_registered = _bind("sw_plugin_is_registered", c_bool)
 _enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, c_char_p, POINTER(_Error))
 _short_calls = _bind("sw_plugin_short_calls", c_bool, *_BYTES)
 _disable = _bind("sw_plugin_disable", None)
+_set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
 _take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
+
+_capsule_name = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_void_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def _encode(options: dict[str, str]) -> bytes:
@@ -103,6 +111,13 @@ def wants_short_calls(options: dict[str, str]) -> bool:
 
 def disable() -> None:
     _disable()
+
+
+def set_eager_context(capsule: object) -> None:
+    """The capsule holds a TFE_Context, and must be kept until it is replaced, or by None."""
+    _set_eager_context(
+        None if capsule is None else _capsule_pointer(capsule, _capsule_name(capsule))
+    )
 
 
 def stats() -> dict[str, float]:

@@ -48,7 +48,8 @@ def enable(**options: object) -> None:
         number = _numbers.setdefault((task, *sorted(chosen.items())), len(_numbers) + 1)
         overlay = _tensorflow.make_overlay(number, keep_passes=sees_gpu)
         _library.enable(chosen, overlay, task)
-        _tensorflow.switch_on(overlay, short_calls=_library.wants_short_calls(chosen))
+        short_calls = _library.wants_short_calls(chosen)
+        _tensorflow.switch_on(overlay, short_calls=short_calls, has_gpu=sees_gpu)
     _library.issue_warnings()
 
 

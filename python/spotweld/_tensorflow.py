@@ -19,10 +19,10 @@ from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
 from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _calls, _library
+from spotweld import _calls, _library, _tf_keras
 
 OLDEST = (2, 16)
 OFF = rewriter_config_pb2.RewriterConfig.OFF
@@ -31,6 +31,8 @@ Function = Callable[..., Any]
 
 _overlay = b""
 _short_calls = False
+_has_gpu = False
+_eager_context: object = None  # Keeps alive what the library fetches the bodies of functions from.
 _originals: dict[tuple[Any, str], tuple[Function, Function]] = {}  # And what replaced each.
 
 
@@ -51,10 +53,29 @@ def _call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     return _calls.call(original, *args, **kwargs) if _short_calls else original(*args, **kwargs)
 
 
+def _share_context(capsule: object) -> None:
+    global _eager_context
+    _library.set_eager_context(capsule)
+    _eager_context = capsule
+
+
+def _call_function(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    if self._context_handle is not _eager_context:
+        _share_context(self._context_handle)
+    return _run(original, self, *args, **kwargs)
+
+
 def _new_session(
     original: Function, self: Any, target: Any = "", graph: Any = None, config: Any = None
 ) -> None:
     original(self, target, graph, session_config(None) if config is None else config)
+
+
+def _new_function_graph(original: Function, *args: Any, **kwargs: Any) -> None:
+    """A trace starts, and tf-keras may have been imported since the last."""
+    if _overlay and not _has_gpu:
+        _tf_keras.patch()
+    original(*args, **kwargs)
 
 
 def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs: Any) -> Any:
@@ -67,8 +88,9 @@ def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs:
 
 _HOOKS: tuple[tuple[Any, str, Function], ...] = (
     (context.FunctionCallOptions, "as_attrs", _call_attrs),
-    (context.Context, "call_function", _run),
     (polymorphic_function.Function, "_call", _call),
+    (context.Context, "call_function", _call_function),
+    (func_graph.FuncGraph, "__init__", _new_function_graph),
     (session.BaseSession, "__init__", _new_session),
     (session.BaseSession, "_call_tf_sessionrun", _run),
     (tf_optimizer, "OptimizeGraph", _optimize_graph),
@@ -137,9 +159,9 @@ def session_config(config: Any) -> Any:
     return config_pb2.ConfigProto.FromString(base.SerializeToString() + _overlay)
 
 
-def switch_on(overlay: bytes, *, short_calls: bool) -> None:
-    global _overlay, _short_calls
-    _overlay, _short_calls = overlay, short_calls
+def switch_on(overlay: bytes, *, short_calls: bool, has_gpu: bool) -> None:
+    global _overlay, _short_calls, _has_gpu
+    _overlay, _short_calls, _has_gpu = overlay, short_calls, has_gpu
     for owner, name, hook in _HOOKS:
         if (owner, name) not in _originals:
             original = getattr(owner, name)
@@ -150,6 +172,8 @@ def switch_on(overlay: bytes, *, short_calls: bool) -> None:
 def switch_off() -> None:
     global _overlay, _short_calls
     _overlay, _short_calls = b"", False
+    _share_context(None)
+    _tf_keras.restore()
     for (owner, name), (original, wrapper) in list(_originals.items()):
         if getattr(owner, name) is wrapper:  # Or else someone has wrapped it in turn.
             setattr(owner, name, original)

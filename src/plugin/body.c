@@ -1,4 +1,5 @@
 #include "plugin/body.h"
+#include "plugin/rebuild.h"
 
 #include <string.h>
 
@@ -142,6 +143,7 @@ static void take_access(builder *b, int node)
     } else {
         variable->now = value_of(b, n->def->in[1]);
         variable->assigner = n;
+        b->body.loses_updates |= tf_int(n->def, PLUGIN_FOR_DELTAS, false);
         variable->unchecked |= !tf_int(n->def, "validate_shape", false);
     }
 }
@@ -283,13 +285,6 @@ static void write_input(builder *b, piece *p)
     VEC_PUSH(s->arena, &b->body.input_types, p->type);
 }
 
-/* These speak of the graph around the cluster. */
-static bool is_about_outside(const tf_attr *attr)
-{
-    return !strcmp(attr->name, "_class") || !strcmp(attr->name, "_output_shapes") ||
-           !strncmp(attr->name, "_Xla", strlen("_Xla"));
-}
-
 static void write_piece(builder *b, const piece *p)
 {
     mem_arena *arena = b->s->arena;
@@ -300,7 +295,7 @@ static void write_piece(builder *b, const piece *p)
     for (int i = 0; i < p->after.count; i++)
         draft_control(&draft, p->after.at[i]->name);
     for (int i = 0; p->def && i < p->def->attr_count; i++)
-        if (!is_about_outside(&p->def->attrs[i]))
+        if (!plugin_is_about_outside(p->def, &p->def->attrs[i]))
             draft_copy(&draft, &p->def->attrs[i]);
     if (!p->def)
         draft_number(&draft, "T", TF_VALUE_TYPE, p->type);
@@ -324,6 +319,18 @@ static void write_output(builder *b, int index)
     draft_finish(&draft, &b->body.graph);
 }
 
+static void write_library(builder *b)
+{
+    mem_text library = {.arena = b->s->arena};
+    map written = {.arena = b->s->arena};
+
+    for (int i = 0; i < b->pieces.count; i++)
+        if (b->pieces.at[i]->is_live && b->pieces.at[i]->def)
+            plugin_write_functions(b->s->graph, b->pieces.at[i]->def, &written, &library);
+    if (library.length)
+        wire_put_bytes(&b->body.graph, TF_GRAPH_LIBRARY, library.data, library.length);
+}
+
 static void write_graph(builder *b)
 {
     for (int i = b->pieces.count - 1; i >= 0; i--)
@@ -338,6 +345,7 @@ static void write_graph(builder *b)
     }
     for (int i = 0; i < b->outputs.count; i++)
         write_output(b, i);
+    write_library(b);
     mem_text_add(&b->body.graph, b->s->versions.data, b->s->versions.length);
 }
 

@@ -94,9 +94,9 @@ static const plugin_condition *on_edge(analysis *a, tf_edge edge)
     if (edge.port == TF_CONTROL || !plugin_is_switch(source->def) || source->def->input_count < 2)
         return source->condition;
 
-    tf_edge predicate = source->def->in[1];
+    tf_edge predicate = plugin_origin(a->s, source->def->in[1]);
     int ways = (int)tf_int(source->def, "num_outs", 2);
-    int key[] = {predicate.node, predicate.port, ways};
+    int key[] = {predicate.node, predicate.port, ways, source->condition->frame};
     int first = literal_for(a, &a->predicates, key, sizeof key);
     ERROR_ASSERT(edge.port < ways);
     while (a->literals.count < first + ways)

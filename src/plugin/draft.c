@@ -84,15 +84,56 @@ void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
 }
 
+void draft_unknown_shapes(plugin_draft *draft, const char *name, int count)
+{
+    mem_text shape = {.arena = draft->fields.arena}, list = shape;
+
+    wire_put_varint(&shape, TF_SHAPE_UNKNOWN_RANK, true);
+    for (int i = 0; i < count; i++)
+        wire_put_bytes(&list, TF_VALUE_SHAPE, shape.data, shape.length);
+    put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
+}
+
+/* A NameAttrList, with no attributes. */
+static wire_bytes name_function(mem_arena *arena, const char *function)
+{
+    enum { NAME = 1 };
+    mem_text value = {.arena = arena};
+
+    put_text(&value, NAME, function);
+    return (wire_bytes){value.data, value.length};
+}
+
+void draft_function(plugin_draft *draft, const char *name, const char *function)
+{
+    put_bytes_attr(draft, name, TF_VALUE_FUNCTION, name_function(draft->fields.arena, function));
+}
+
+void draft_functions(plugin_draft *draft, const char *name, const char **functions, int count)
+{
+    mem_text list = {.arena = draft->fields.arena};
+
+    for (int i = 0; i < count; i++) {
+        wire_bytes function = name_function(list.arena, functions[i]);
+        wire_put_bytes(&list, TF_LIST_FUNCTION, function.data, function.length);
+    }
+    put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
+}
+
 void draft_copy(plugin_draft *draft, const tf_attr *attr)
 {
     put_attr(draft, attr->name, attr->raw.data, attr->raw.length);
 }
 
-void draft_finish(plugin_draft *draft, mem_text *graph)
+void draft_finish_as(plugin_draft *draft, int number, mem_text *message)
 {
     mem_text_add(&draft->fields, draft->controls.data, draft->controls.length);
-    wire_put_bytes(graph, TF_GRAPH_NODE, draft->fields.data, draft->fields.length);
+    wire_put_bytes(message, number, draft->fields.data, draft->fields.length);
+}
+
+void draft_finish(plugin_draft *draft, mem_text *graph)
+{
+    draft_finish_as(draft, TF_GRAPH_NODE, graph);
 }
 
 const char *draft_tensor(mem_arena *arena, const char *node, int port)

@@ -22,10 +22,14 @@ void draft_number(plugin_draft *draft, const char *name, int kind, int64_t value
 void draft_string(plugin_draft *draft, const char *name, wire_bytes value);
 void draft_types(plugin_draft *draft, const char *name, plugin_ints types);
 void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims);
+void draft_unknown_shapes(plugin_draft *draft, const char *name, int count);
+void draft_function(plugin_draft *draft, const char *name, const char *function);
+void draft_functions(plugin_draft *draft, const char *name, const char **functions, int count);
 void draft_copy(plugin_draft *draft, const tf_attr *attr);
 
 /* Appends the node to a serialized GraphDef. */
 void draft_finish(plugin_draft *draft, mem_text *graph);
+void draft_finish_as(plugin_draft *draft, int number, mem_text *message); /* Or to any message. */
 
 /* The way that an input names an output of a node. */
 const char *draft_tensor(mem_arena *arena, const char *node, int port);

@@ -107,6 +107,7 @@ static void write_update(translator *t, int node, int variables)
 static void translate(translator *t)
 {
     plugin_draft effects = draft_new(t->arena, EFFECTS, "NoOp", NULL);
+    wire_bytes library = wire_find(t->body->raw, TF_GRAPH_LIBRARY).raw;
     wire_bytes versions = wire_find(t->body->raw, TF_GRAPH_VERSIONS).raw;
 
     for (int i = 0; i < t->body->nodes.count; i++) {
@@ -132,6 +133,7 @@ static void translate(translator *t)
         }
     }
     draft_finish(&effects, &t->out);
+    mem_text_add(&t->out, library.data, library.length);
     mem_text_add(&t->out, versions.data, versions.length);
 }
 
@@ -152,8 +154,7 @@ static void find_ends(plugin_fallback *f, const translator *t)
     f->effects = tf.GraphOperationByName(f->graph, EFFECTS);
 }
 
-/* The session runs on its caller's thread, on the CPU, and optimizes nothing. */
-static mem_text session_config(mem_arena *arena)
+mem_text plugin_plain_config(mem_arena *arena)
 {
     enum { DEVICE_COUNT = 1, INTER_OP_THREADS = 5, GRAPH_OPTIONS = 10 };
     enum { REWRITE_OPTIONS = 10, DISABLE_META_OPTIMIZER = 19 };
@@ -186,7 +187,7 @@ plugin_fallback *plugin_fallback_new(mem_arena *arena, wire_bytes body, int inpu
     plugin_fallback *f = MEM_NEW(arena, plugin_fallback, 1);
     translator t = {arena, tf_graph_read(arena, body), {.arena = arena}};
     TF_Status *status = plugin_new_status(arena);
-    mem_text config = session_config(arena);
+    mem_text config = plugin_plain_config(arena);
 
     translate(&t);
     *f = (plugin_fallback){tf.NewGraph(), NULL, input_count, output_count};

@@ -15,4 +15,7 @@ plugin_fallback *plugin_fallback_new(mem_arena *arena, wire_bytes body, int inpu
 void plugin_fallback_run(const plugin_fallback *fallback, TF_Tensor *const *inputs,
                          TF_Tensor **outputs, TF_Status *status);
 
+/* A ConfigProto: run on the caller's thread, on the CPU, and optimize nothing. */
+mem_text plugin_plain_config(mem_arena *arena);
+
 #endif

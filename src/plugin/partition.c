@@ -229,7 +229,7 @@ static void sink(player *p)
         const plugin_node *n = &p->s->nodes[p->played.at[i]];
         step *node = &p->steps[p->played.at[i]];
         int time = first_use(p, node);
-        bool moves = node->time % 2 == 1 && time % 2 == 1 &&
+        bool moves = (node->time % 2 == 1 || n->role == ROLE_RELAY) && time % 2 == 1 &&
                      p->waves.at[time / 2] == node->colour && can_sink(p->s, n);
         for (int k = 0; n->role != ROLE_RELAY && k < n->def->input_count; k++) {
             const plugin_variable *v = plugin_variable_of(p->s, n->def->in[k]);
@@ -272,9 +272,9 @@ static bool fuses(const plugin_survey *s, const plugin_node *n)
     return false;
 }
 
-/* Every contraction pays. So do many nodes, for the dispatch that they save, and a few that fuse
- * over real data. Input pipelines and loop counters have a few nodes on integers or scalars, or
- * side by side. */
+/* Every contraction or loop pays. So do many nodes, for the dispatch that they save, and a few that
+ * fuse over real data. Input pipelines and loop counters have a few nodes on integers or scalars,
+ * or side by side. */
 static bool pays(plugin_survey *s, const plugin_cluster *cluster)
 {
     int computing = 0, mapping = 0;
@@ -285,7 +285,7 @@ static bool pays(plugin_survey *s, const plugin_cluster *cluster)
         if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY)
             continue;
         computing++;
-        heavy |= n->support.work == TF_WORK_HEAVY;
+        heavy |= n->support.work == TF_WORK_HEAVY || strstr(n->def->op, "While");
         mapping += n->support.work == TF_WORK_MAP;
         fusing = fusing || fuses(s, n);
     }

@@ -1,7 +1,7 @@
 #include "plugin/plugin.h"
 
 #include "plugin/kernel.h"
-#include "plugin/survey.h"
+#include "plugin/rebuild.h"
 #include "plugin/warnings.h"
 
 #include <pthread.h>
@@ -81,14 +81,12 @@ static void cluster_graph(void *context)
 
     plugin_survey s = {&o->arena, options, mem_string(&o->arena, task.data, task.length), o->item};
     s.graph = tf_graph_read(&o->arena, o->graph);
-    if (!plugin_survey_graph(&s))
-        return;
-    plugin_find_conditions(&s);
-    plugin_find_variables(&s);
-    plugin_find_roles(&s);
-    plugin_partition(&s);
 
-    wire_bytes graph = plugin_rewrite(&s, wire_find(given, SETTING_CALL_CONFIG).bytes);
+    plugin_survey *plan = plugin_plan(&s);
+    if (!plan)
+        return;
+
+    wire_bytes graph = plugin_rewrite(plan, wire_find(given, SETTING_CALL_CONFIG).bytes);
     if (!graph.length)
         return;
     if (graph.length > INT32_MAX)
@@ -192,6 +190,11 @@ bool sw_plugin_short_calls(const char *options, size_t length)
 void sw_plugin_disable(void)
 {
     replace_settings((mem_arena){0}, (wire_bytes){0});
+}
+
+void sw_plugin_set_eager_context(void *context)
+{
+    plugin_set_eager_context(context);
 }
 
 void sw_plugin_read_stats(sw_plugin_stats *stats)

@@ -29,6 +29,9 @@ SW_API void sw_plugin_disable(void);
 /* The value of that option among valid options. */
 SW_API bool sw_plugin_short_calls(const char *options, size_t length);
 
+/* The TFE_Context that has the bodies of functions, or NULL. It must live until it is replaced. */
+SW_API void sw_plugin_set_eager_context(void *context);
+
 typedef struct {
     int64_t compilations, runs, fallback_runs, graphs_live, bytes_held;
     int64_t bindings, packings, allocations;

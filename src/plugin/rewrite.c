@@ -160,14 +160,6 @@ typedef struct {
     map seen;
 } gate;
 
-/* Such a value follows nothing, and a control edge would make a fed node run. */
-static bool is_given(const plugin_node *n)
-{
-    bool is_source = !n->def->input_count && !n->def->control_count;
-
-    return (n->fed && !n->needed) || (is_source && (n->variable || plugin_is(n->def, "_Arg")));
-}
-
 static void pass_gate(writer *w, gate *g, const plugin_cluster *cluster, tf_edge edge)
 {
     const plugin_node *source = &w->s->nodes[edge.node];
@@ -176,7 +168,7 @@ static void pass_gate(writer *w, gate *g, const plugin_cluster *cluster, tf_edge
     if (source->cluster == cluster)
         return;
 
-    if (is_data && is_given(source))
+    if (is_data && plugin_is_given(source))
         return;
     if (!is_data || !plugin_is_switch(source->def)) {
         await(w, &g->draft, edge.node);

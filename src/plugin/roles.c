@@ -1,5 +1,5 @@
 /* Decides, node by node, what a cluster could do with it. */
-#include "plugin/survey.h"
+#include "plugin/rebuild.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ static bool is_local_cpu(const plugin_survey *s, const char *device)
 
 static bool is_engine_type(const plugin_survey *s, tf_edge output)
 {
-    return tf_to_dtype(plugin_type(s, output) % PLUGIN_REF) != IR_NONE;
+    return plugin_is_value_type(plugin_type(s, output) % PLUGIN_REF);
 }
 
 static bool is_ref(const plugin_survey *s, tf_edge output)
@@ -27,6 +27,8 @@ static bool supports(const plugin_survey *s, plugin_node *n)
 {
     const char *reason;
 
+    if (plugin_has_function(n->def) && !tf_find_attr(n->def, PLUGIN_REBUILT))
+        return false; /* Its functions have arrived without their bodies. */
     return tf_supports(s->arena, s->graph, n->def, &n->support, &reason);
 }
 
@@ -92,6 +94,8 @@ static plugin_role role_of(const plugin_survey *s, int node)
     const tf_node *def = n->def;
 
     if (n->fed || !n->needed || plugin_excludes(s->options, def->op))
+        return ROLE_OUTSIDE;
+    if (plugin_is(def, "Const") && tf_int(def, "dtype", 0) == TF_TYPE_VARIANT)
         return ROLE_OUTSIDE;
     if (plugin_is(def, "Const"))
         return tf_int(def, "dtype", 0) == TF_TYPE_STRING || supports(s, n) ? ROLE_CONSTANT

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-enum { GRAPH_LIBRARY = 2, OP_OUTPUT = 3 };
+enum { OP_OUTPUT = 3 };
 enum { ARG_TYPE = 3, ARG_TYPE_ATTR, ARG_NUMBER_ATTR, ARG_TYPE_LIST_ATTR, ARG_IS_REF = 16 };
 
 /* One output of an OpDef, which may stand for a list. The names are of attributes, or NULL. */
 typedef struct {
     int type;
-    const char *type_name, *number_name, *list_name;
+    const char *name, *type_name, *number_name, *list_name;
     bool is_ref;
 } output_spec;
 
@@ -66,6 +66,27 @@ bool plugin_reads_only_shape(const tf_node *node)
     return false;
 }
 
+bool plugin_is_value_type(int64_t type)
+{
+    return type == TF_TYPE_VARIANT || tf_to_dtype(type) != IR_NONE;
+}
+
+bool plugin_is_given(const plugin_node *n)
+{
+    bool is_source = !n->def->input_count && !n->def->control_count;
+
+    return (n->fed && !n->needed) || (is_source && (n->variable || plugin_is(n->def, "_Arg")));
+}
+
+/* TensorFlow's own kernels cannot run the body of an XLA call, so a call stays one. */
+bool plugin_is_about_outside(const tf_node *node, const tf_attr *attr)
+{
+    if (!strcmp(attr->name, "_XlaMustCompile"))
+        return !tf_find_attr(node, "f");
+    return !strcmp(attr->name, "_class") || !strcmp(attr->name, "_output_shapes") ||
+           !strncmp(attr->name, "_Xla", strlen("_Xla"));
+}
+
 static const char *optional_text(mem_arena *arena, wire_bytes message, int number)
 {
     wire_bytes text = wire_find(message, number).bytes;
@@ -86,6 +107,7 @@ static plugin_op *look_up(mem_arena *arena, TF_Library *library, const char *nam
             continue;
         output_spec spec = {.type = (int)wire_find(field.bytes, ARG_TYPE).value,
                             .is_ref = wire_find(field.bytes, ARG_IS_REF).value};
+        spec.name = optional_text(arena, field.bytes, TF_ARGUMENT_NAME);
         spec.type_name = optional_text(arena, field.bytes, ARG_TYPE_ATTR);
         spec.number_name = optional_text(arena, field.bytes, ARG_NUMBER_ATTR);
         spec.list_name = optional_text(arena, field.bytes, ARG_TYPE_LIST_ATTR);
@@ -101,7 +123,7 @@ static void delete_library(void *library)
 
 static void find_signatures(plugin_survey *s)
 {
-    wire_bytes functions = wire_find(s->graph->raw, GRAPH_LIBRARY).raw;
+    wire_bytes functions = wire_find(s->graph->raw, TF_GRAPH_LIBRARY).raw;
     TF_Buffer buffer = {functions.length ? functions.data : "", functions.length};
     TF_Status *status = plugin_new_status(s->arena);
     TF_Library *library = tf.NewFunctionLibraryDefinition(&buffer, status);
@@ -135,6 +157,20 @@ int plugin_output_count(const plugin_survey *s, int node)
     for (int i = 0; i < n->signature->outputs.count; i++)
         count += spec_length(n->def, &n->signature->outputs.at[i]);
     return count;
+}
+
+const char *plugin_name_in_function(const plugin_survey *s, tf_edge output)
+{
+    const plugin_node *n = &s->nodes[output.node];
+
+    for (int i = 0, port = output.port;; i++) {
+        ERROR_ASSERT(i < n->signature->outputs.count);
+
+        const output_spec *spec = &n->signature->outputs.at[i];
+        if (port < spec_length(n->def, spec))
+            return mem_format(s->arena, "%s:%s:%d", n->def->name, spec->name, port);
+        port -= spec_length(n->def, spec);
+    }
 }
 
 int plugin_type(const plugin_survey *s, tf_edge output)
@@ -221,8 +257,10 @@ static plugin_ints listed_nodes(const plugin_survey *s, tf_list_size *measure, t
         const char *name = mem_string(s->arena, names[i], lengths[i]);
         name += name[0] == '^';
         int node = tf_graph_find(s->graph, name, strcspn(name, ":"));
-        if (node >= 0)
-            VEC_PUSH(s->arena, &nodes, node);
+        if (node < 0)
+            continue;
+        VEC_PUSH(s->arena, &nodes, node);
+        s->nodes[node].is_listed_by_port |= strchr(name, ':') && strchr(name, ':')[1] != '0';
     }
     return nodes;
 }
@@ -269,6 +307,7 @@ static void mark_preserved(plugin_survey *s)
     for (int i = 0; is_function && i < s->count; i++)
         s->nodes[i].needed = true;
     mark_needed(s, fetches);
+    s->is_function = is_function;
 }
 
 tf_edge plugin_origin(const plugin_survey *s, tf_edge output)

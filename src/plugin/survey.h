@@ -5,6 +5,7 @@
  *   conditions.c  the loop frames and branches in which each node runs
  *   variables.c   which variable each handle names, and how the graph uses it
  *   roles.c       what a cluster could do with each node
+ *   rebuild.h     loops, branches and calls become single nodes, and the steps above run again
  *   partition.c   the clusters
  *   rewrite.c     the new graph; body.c makes what goes inside each cluster */
 #ifndef PLUGIN_SURVEY_H
@@ -68,7 +69,8 @@ typedef struct {
     bool fed;       /* A session may replace its value. */
     bool needed;    /* It runs whatever is fed. */
     bool has_readers;
-    tf_edge origin; /* See plugin_origin. */
+    bool is_listed_by_port; /* An output other than its first is fetched or fed. */
+    tf_edge origin;         /* See plugin_origin. */
     const plugin_condition *condition;
     plugin_variable *variable; /* Of a node that makes a handle or a ref. */
     bool replaces;             /* An AssignAdd or AssignSub that may assign the whole value. */
@@ -89,6 +91,8 @@ typedef struct {
     const TF_GrapplerItem *item;
     const tf_graph *graph;
     wire_bytes versions; /* The graph's whole field. */
+    bool is_function;    /* Or else it is a session's. */
+    int attempt;         /* How many of plugin_plan's came before. */
     int count, frame_count;
     plugin_node *nodes;
     plugin_ints order; /* Each node after its inputs, but for the back edges of loops. */
@@ -116,10 +120,18 @@ bool plugin_is_enter(const tf_node *node);
 bool plugin_is_exit(const tf_node *node);
 bool plugin_is_back_edge(const tf_node *source); /* NextIteration */
 bool plugin_reads_only_shape(const tf_node *node);
+bool plugin_is_value_type(int64_t type); /* A cluster can hold it: a tensor's type, or a list's. */
+
+/* Such a value follows nothing, and a control edge would make a fed node run. */
+bool plugin_is_given(const plugin_node *n);
+
+/* Whether the attribute speaks of the graph around a cluster. */
+bool plugin_is_about_outside(const tf_node *node, const tf_attr *attr);
 
 /* A DataType number, or 0 if it is not known. */
 int plugin_type(const plugin_survey *s, tf_edge output);
 int plugin_output_count(const plugin_survey *s, int node);
+const char *plugin_name_in_function(const plugin_survey *s, tf_edge output); /* "node:output:i" */
 
 /* Where a value comes from, before the nodes that only carry it: Identity, Switch, Enter. */
 tf_edge plugin_origin(const plugin_survey *s, tf_edge output);
@@ -138,5 +150,6 @@ const char *plugin_access_op(plugin_role role);
 plugin_shape plugin_shape_of(plugin_survey *s, tf_edge output);
 plugin_shape plugin_shape_attr(const tf_node *node, const char *name, int index);
 int64_t plugin_element_count(const plugin_shape *shape); /* Or IR_UNKNOWN. */
+bool plugin_may_be_equal(const plugin_shape *a, const plugin_shape *b);
 
 #endif

@@ -68,6 +68,9 @@ static const struct {
     FUNCTION(GetFetchNodesListSize),
     FUNCTION(GetNodesToPreserveList),
     FUNCTION(GetFetchNodesList),
+    {"TFE_ContextGetFunction", offsetof(plugin_api, ContextGetFunction)},
+    FUNCTION(FunctionToFunctionDef),
+    FUNCTION(DeleteFunction),
 };
 
 _Static_assert(BASE_COUNT(functions) * sizeof(void *) == sizeof tf, "a function is not listed");

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 
+typedef struct TF_Function TF_Function;
 typedef struct TF_Graph TF_Graph;
 typedef struct TF_GraphProperties TF_GraphProperties;
 typedef struct TF_GrapplerItem TF_GrapplerItem;
@@ -62,7 +63,7 @@ typedef struct {
 typedef void tf_list_size(const TF_GrapplerItem *, int *, size_t *, TF_Status *);
 typedef void tf_list(const TF_GrapplerItem *, char **, size_t *, int, void *, size_t, TF_Status *);
 
-/* Each field is the function of that name with the prefix TF_. */
+/* Each field is the function of that name with the prefix TF_, or TFE_. */
 typedef struct {
     TF_Status *(*NewStatus)(void);
     void (*DeleteStatus)(TF_Status *);
@@ -127,6 +128,10 @@ typedef struct {
     void (*SessionRun)(TF_Session *, const TF_Buffer *, const TF_Output *, TF_Tensor *const *, int,
                        const TF_Output *, TF_Tensor **, int, TF_Operation *const *, int,
                        TF_Buffer *, TF_Status *);
+
+    TF_Function *(*ContextGetFunction)(void *context, const char *, TF_Status *);
+    void (*FunctionToFunctionDef)(TF_Function *, TF_Buffer *, TF_Status *);
+    void (*DeleteFunction)(TF_Function *);
 } plugin_api;
 
 extern plugin_api tf;

@@ -143,7 +143,7 @@ static void note_uses(plugin_survey *s, int node)
     }
 }
 
-static bool may_be_equal(const plugin_shape *a, const plugin_shape *b)
+bool plugin_may_be_equal(const plugin_shape *a, const plugin_shape *b)
 {
     if (a->rank != b->rank)
         return a->rank < 0 || b->rank < 0;
@@ -169,7 +169,8 @@ static void leave_aliases(plugin_survey *s)
             const plugin_variable *other = s->variables.at[k];
             bool suspect = v->kind == VARIABLE_PASSED || other->kind == VARIABLE_CAPTURED;
             v->stays = suspect && other != v && other->type == v->type &&
-                       (v->written || other->written) && may_be_equal(&v->shape, &other->shape);
+                       (v->written || other->written) &&
+                       plugin_may_be_equal(&v->shape, &other->shape);
         }
     }
 }

@@ -111,6 +111,9 @@ int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **stri
  * tf_graph_read adds those of the GraphDef. */
 void tf_add_function(mem_arena *arena, tf_graph *graph, wire_bytes function);
 
+/* The library's FunctionDef of that name, unread; empty if there is none. */
+wire_bytes tf_function_bytes(const tf_graph *graph, wire_bytes name);
+
 /* The name of function i of the node's attribute; empty if there is none. */
 wire_bytes tf_function_name(const tf_node *node, const char *attr, int i);
 

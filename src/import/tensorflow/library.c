@@ -91,6 +91,15 @@ void tf_add_function(mem_arena *arena, tf_graph *graph, wire_bytes raw)
     }
 }
 
+wire_bytes tf_function_bytes(const tf_graph *graph, wire_bytes name)
+{
+    const function *f = graph->library && name.length
+                            ? map_get(&graph->library->by_name, name.data, name.length)
+                            : NULL;
+
+    return f ? f->raw : (wire_bytes){0};
+}
+
 wire_bytes tf_function_name(const tf_node *node, const char *attr, int i)
 {
     enum { NAME_FIELD = 1 }; /* Of a NameAttrList. */
