@@ -35,6 +35,7 @@ def test_one_compilation_serves_a_batch_of_one_in_a_training_step(sw, batches):
             centred = x - tf.reduce_mean(x, -1, keepdims=True)
             spread = tf.math.rsqrt(tf.reduce_mean(centred**2, -1, keepdims=True) + 0.1)
             h = tf.einsum("btc,cd->btd", centred * spread * scale, w)
+            h += tf.matmul(x, w)
             logits = tf.concat([tf.reduce_max(h, 1), h[:, -1], tf.reduce_sum(h[:, 1:], 1)], -1)
             loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
         return loss, *tape.gradient(loss, [x, w, scale])

@@ -117,9 +117,7 @@ static const ir_node *scatter_rows(ir_graph *g, ops_id combine, const ir_node *i
 
 static void need_prefix(ir_graph *g, const ir_node *n, const ir_node *ids, const ir_node *data)
 {
-    ir_shape start = data->shape;
-    start.rank = ids->shape.rank;
-    if (data->shape.rank < ids->shape.rank || !ops_ask_same_shape(&start, &ids->shape))
+    if (!ops_ask_starts_with(&data->shape, &ids->shape))
         ir_reject(g, n, "the data's shape %s does not start with that of its indices, %s",
                   ops_shape_text(g, data), ops_shape_text(g, ids));
 }

@@ -25,9 +25,14 @@ bool ops_ask_negative(ir_graph *g, const sym *s)
 
 bool ops_ask_same_shape(const ir_shape *a, const ir_shape *b)
 {
-    bool same = a->rank == b->rank;
-    for (int i = 0; same && i < a->rank; i++)
-        same = sym_ask_eq(a->dim[i], b->dim[i]);
+    return a->rank == b->rank && ops_ask_starts_with(a, b);
+}
+
+bool ops_ask_starts_with(const ir_shape *shape, const ir_shape *start)
+{
+    bool same = shape->rank >= start->rank;
+    for (int i = 0; same && i < start->rank; i++)
+        same = sym_ask_eq(shape->dim[i], start->dim[i]);
     return same;
 }
 

@@ -26,6 +26,7 @@ static inline unsigned ops_every_axis(const ir_node *x)
 bool ops_ask_is(ir_graph *g, const sym *s, int64_t value);
 bool ops_ask_negative(ir_graph *g, const sym *s);
 bool ops_ask_same_shape(const ir_shape *a, const ir_shape *b);
+bool ops_ask_starts_with(const ir_shape *shape, const ir_shape *start);
 
 /* Requirements. */
 void ops_need_inputs(ir_graph *g, const ir_node *n, int least);

@@ -54,7 +54,7 @@ const ir_node *ops_lower_broadcast_axes(ir_graph *g, const ir_node *n)
     ir_shape shapes[2];
     ir_shape common = read_operand_shapes(g, n, shapes);
     const ir_shape *own = &shapes[ir_int(n, "result", 0) != 0];
-    bool is_loose = n->input_count > 2 && ops_ask_same_shape(&n->in[2]->shape, &common);
+    bool is_loose = n->input_count > 2 && ops_ask_starts_with(&n->in[2]->shape, &common);
     bool is_empty = !is_loose && ops_ask_same_shape(&shapes[0], &shapes[1]);
 
     const sym *axes[IR_MAX_RANK];
