@@ -143,6 +143,24 @@ static const sym *quotient_atom(const sym *a, const sym *b)
     return sym_atom(a->table, &draft);
 }
 
+/* The rule below for a b of several terms, where g is the stride of one of a's variables. */
+static const sym *cancel_stride(const sym *a, const sym *b)
+{
+    for (int i = 0; i < a->term_count; i++)
+        for (int j = 0; j < a->terms[i].degree; j++) {
+            const sym *g, *x, *r, *n;
+            if (!a->terms[i].atom[j]->variables)
+                continue;
+            sym_divide_terms(a, a->terms[i].atom[j], &g, &r);
+            if (g->variables || g->low < 1 || sym_is(g, 1) || !(n = sym_exact_div(b, g)))
+                continue;
+            sym_divide_terms(a, g, &x, &r);
+            if (is_below(r, g))
+                return sym_div(x, n);
+        }
+    return NULL;
+}
+
 /* For a positive b, and an a that has no multiple of b left among its terms. */
 static const sym *divide_remainder(const sym *a, const sym *b)
 {
@@ -163,7 +181,9 @@ static const sym *divide_remainder(const sym *a, const sym *b)
         if (sym_is(r, 0) || is_below(r, g))
             return sym_div(x, sym_exact_div(b, g));
     }
-    return quotient_atom(a, b);
+
+    const sym *cancelled = b->term_count > 1 ? cancel_stride(a, b) : NULL;
+    return cancelled ? cancelled : quotient_atom(a, b);
 }
 
 const sym *sym_div(const sym *a, const sym *b)

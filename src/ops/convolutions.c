@@ -450,7 +450,8 @@ static const ir_node *depthwise_filter_gradient(ir_graph *g, const convolution *
     windows = widened(g, windows);
 
     const ir_node *terms = ops_binary(g, OP_MUL, windows, widened(g, dy));
-    return ops_reduce(g, OP_ADD, ops_reduce(g, OP_ADD, terms, first), positions);
+    ir_attr attrs[] = {IR_STRING("combine", "add"), IR_INT("axes", first), IR_INT("whole", 1)};
+    return ops_reduce(g, OP_ADD, ops_emit(g, OP_REDUCE, 1, &terms, 3, attrs), positions);
 }
 
 /* A small filter cannot feed many threads. So each image gets a product of its own, as long as that

@@ -8,6 +8,13 @@ static void need_positive(ir_graph *g, const ir_node *n, int64_t value, const ch
         ir_reject(g, n, "%s must be positive and below 2^31, but is %lld", what, (long long)value);
 }
 
+/* A count that is known to be positive, in a form from which algebra can tell. Kernels divide by
+ * it, and those quotients cancel only then. */
+static const sym *positive(ir_graph *g, const sym *count)
+{
+    return sym_max(count, ir_size(g, 1));
+}
+
 static void pad_to_keep_size(ir_graph *g, ops_sliding_axis *axis, int64_t span)
 {
     axis->positions = sym_ceil_div(axis->size, ir_size(g, axis->stride));
@@ -48,8 +55,9 @@ void ops_slide(ir_graph *g, const ir_node *n, ops_sliding_axis *axis, const char
     } else {
         ir_reject(g, n, "the padding \"%s\" is unknown", padding);
     }
-    if (!sym_ask_le(ir_size(g, 1), axis->positions))
-        axis->positions = ir_size(g, 0);
+
+    bool has_any = sym_ask_le(ir_size(g, 1), axis->positions);
+    axis->positions = has_any ? positive(g, axis->positions) : ir_size(g, 0);
 }
 
 const ir_node *ops_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
@@ -113,7 +121,7 @@ static ops_sliding_axis covering_axis(ir_graph *g, const ops_sliding_axis *axis)
                               .before = sym_max(sym_times(least, -1), zero),
                               .after =
                                   sym_max(sym_sub(sym_add(count, most), axis->positions), zero),
-                              .positions = count};
+                              .positions = positive(g, count)};
 }
 
 /* Sets axis i of the phase to the elements from `first` on. False if no tap reaches them. */

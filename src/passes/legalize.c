@@ -33,7 +33,8 @@ static int64_t block_length(ir_graph *g, const ir_shape *shape)
     return sym_ask_le(length, ir_size(g, LONGEST_ROW)) ? 0 : ROW_BLOCK;
 }
 
-static const ir_node *reduce_run(ir_graph *g, ops_id combine, const ir_node *x, int from, int to)
+static const ir_node *reduce_run(ir_graph *g, ops_id combine, const ir_node *x, int from, int to,
+                                 bool is_whole)
 {
     ir_shape result = x->shape, flat = {0};
     ir_dtype dtype = x->dtype;
@@ -45,7 +46,7 @@ static const ir_node *reduce_run(ir_graph *g, ops_id combine, const ir_node *x, 
         result.dim[i] = ir_size(g, 1);
     x = ops_reshape(g, x, &flat);
 
-    int64_t block = block_length(g, &flat);
+    int64_t block = is_whole ? 0 : block_length(g, &flat);
     if (block) {
         ir_attr attrs[] = {IR_STRING("combine", ops_table[combine].name), IR_INT("axes", 2),
                            IR_INT("block", block)};
@@ -71,7 +72,8 @@ static int start_of_run(ir_graph *g, const ir_shape *shape, unsigned axes, int t
     return from;
 }
 
-static const ir_node *reduce(ir_graph *g, ops_id combine, const ir_node *x, unsigned axes)
+static const ir_node *reduce(ir_graph *g, ops_id combine, const ir_node *x, unsigned axes,
+                             bool is_whole)
 {
     ir_dtype dtype = x->dtype;
     ir_shape result = x->shape;
@@ -88,7 +90,7 @@ static const ir_node *reduce(ir_graph *g, ops_id combine, const ir_node *x, unsi
         x = ops_cast(g, x, ir_is_float(dtype) ? IR_F32 : IR_I32);
     for (int to = result.rank; to > 0; to--)
         if (axes >> (to - 1) & 1 && !sym_is(x->shape.dim[to - 1], 1))
-            x = reduce_run(g, combine, x, start_of_run(g, &x->shape, axes, to), to);
+            x = reduce_run(g, combine, x, start_of_run(g, &x->shape, axes, to), to, is_whole);
     return ops_cast(g, x, dtype);
 }
 
@@ -156,7 +158,7 @@ static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, 
     }
     a = with_unit_axis(g, a, rank);
     b = with_unit_axis(g, b, rank - 2);
-    return ops_reshape(g, reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << (rank - 1)),
+    return ops_reshape(g, reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << (rank - 1), false),
                        &old->shape);
 }
 
@@ -210,7 +212,8 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
     g->shares = true;
     switch (ops_id_of(old)) {
     case OP_REDUCE:
-        return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0));
+        return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0),
+                      ir_int(old, "whole", 0));
     case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
     case OP_CONCAT: return concat(g, draft, old, state);
     case OP_SCAN:

@@ -69,6 +69,29 @@ static kernel_strides lay_out(const kernel_gemm *g, int64_t rows, int64_t column
     return s;
 }
 
+static int64_t place_on_axis(int64_t index, int64_t stride, const kernel_wraps *wraps)
+{
+    int64_t place = index * stride;
+
+    for (int i = 0; i < wraps->count; i++)
+        place += index / wraps->period[i] * wraps->jump[i];
+    return place;
+}
+
+/* Returns the distance from the lowest place to the highest, and adds that from the lowest to 0. */
+static int64_t reach(int64_t size, int64_t stride, const kernel_wraps *wraps, int64_t *before)
+{
+    int64_t low = 0, high = 0;
+
+    for (int64_t i = 0; i < size; i++) {
+        int64_t place = place_on_axis(i, stride, wraps);
+        low = place < low ? place : low;
+        high = place > high ? place : high;
+    }
+    *before -= low;
+    return high - low;
+}
+
 typedef struct {
     void *data;
     double *values; /* Dense, as [batch][row][column]. */
@@ -80,18 +103,22 @@ static operand make_operand(mem_arena *arena, const kernel_gemm *g, const kernel
 {
     static const double specials[] = {INFINITY, -INFINITY, NAN, 0, 0, 0};
     int64_t batches = batch_count(g), size = ir_dtype_size(g->dtype);
-    int64_t down = (rows - 1) * s->row, across = (columns - 1) * s->column;
-    int64_t before = (down < 0 ? -down : 0) + (across < 0 ? -across : 0);
-    int64_t span = llabs(down) + llabs(across) + batch_offset(g, s, batches - 1) + 1;
+    int64_t before = 0, span = batch_offset(g, s, batches - 1) + 1;
+
+    span += reach(rows, s->row, &s->row_wraps, &before);
+    span += reach(columns, s->column, &s->column_wraps, &before);
+
     operand x = {(char *)poisoned(arena, span * size) + before * size,
                  MEM_NEW(arena, double, batches *rows *columns)};
 
     for (int reading = 0; reading < 2; reading++) {
         double *value = x.values;
         for (int64_t row = 0; row < batches * rows; row++) {
-            int64_t at = batch_offset(g, s, row / rows) + row % rows * s->row;
-            for (int64_t j = 0; j < columns; j++, at += s->column) {
-                char *element = (char *)x.data + at * size;
+            int64_t at =
+                batch_offset(g, s, row / rows) + place_on_axis(row % rows, s->row, &s->row_wraps);
+            for (int64_t j = 0; j < columns; j++) {
+                char *element =
+                    (char *)x.data + (at + place_on_axis(j, s->column, &s->column_wraps)) * size;
                 if (reading)
                     *value++ = ir_load_float(g->dtype, element, 0);
                 else
@@ -317,6 +344,38 @@ static void random_products(mem_arena *arena)
     }
 }
 
+/* Jumps go either way, so elements may repeat as those of windows do. */
+static kernel_wraps pick_wraps(void)
+{
+    kernel_wraps wraps = {pick(KERNEL_MAX_WRAPS + 1)};
+
+    for (int i = 0; i < wraps.count; i++) {
+        wraps.period[i] = i ? wraps.period[i - 1] * (1 + pick(4)) : 1 + pick(pick(2) ? 5 : 70);
+        wraps.jump[i] = pick(200) - 100;
+    }
+    return wraps;
+}
+
+static void wrapping_operands(mem_arena *arena)
+{
+    for (int done = 0; done < 150;) {
+        kernel_gemm g = {.dtype = pick(4) ? IR_F32 : IR_F64, .batch = {2}};
+        g.m = pick_size();
+        g.n = pick_size();
+        g.k = pick_size();
+        g.batch_rank = !pick(3);
+        if (batch_count(&g) * (g.m + 8) * (g.n + 8) * (g.k + 8) > 900000)
+            continue;
+        g.a = lay_out(&g, g.m, g.k, pick_form(), 0);
+        g.b = lay_out(&g, g.k, g.n, pick_form(), done % 2);
+        g.a.row_wraps = pick_wraps();
+        g.a.column_wraps = pick_wraps();
+        g.b.row_wraps = pick_wraps();
+        check_product(g, 0);
+        done++;
+    }
+}
+
 /* Large enough for several blocks, slices and tasks. */
 static void large_products(mem_arena *arena)
 {
@@ -396,6 +455,7 @@ int main(void)
 {
     RUN(every_tile);
     RUN(random_products);
+    RUN(wrapping_operands);
     RUN(large_products);
     RUN(crowded_strides);
     RUN(strided_heads);

@@ -42,7 +42,20 @@ class Kernel:
         return [array_of(result) for result in results or ()]
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        if self.is_convolution():
+            return self.convolve(arrays)
         return self.run([tf.constant(array) for array in arrays])
+
+    def is_convolution(self) -> bool:
+        return self.op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")) or self.op == "Conv"
+
+    def convolve(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """In float64, which oneDNN leaves alone: its kernels abort on bad sizes. TensorFlow's own
+        leave some gradients of empty tensors unwritten."""
+        if not all(array.size for array in arrays):
+            raise Undecidable
+        tensors = [tf.constant(wide(a) if is_float(a.dtype) else a) for a in arrays]
+        return [y.astype(arrays[-1].dtype) for y in self.in_float64().run(tensors)]
 
     def in_float64(self) -> Kernel:
         names = {"T", "Ta", "Tb", "Tout"} & set(self.attrs)
