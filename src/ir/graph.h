@@ -22,6 +22,7 @@ typedef struct {
     int rank;
     int64_t dim[IR_MAX_RANK];
     void *data;
+    unsigned fixed; /* A hint between segments: bit d says that dim[d] was a constant. */
 } ir_tensor;
 
 typedef enum {
@@ -92,6 +93,7 @@ typedef struct {
     mem_arena *lasting; /* Holds new tensor data and the sizes: what a compiled program keeps. */
     sym_table *sizes;
     const ir_tensor *inputs; /* Of the run that caused the compilation, or NULL. */
+    const unsigned *fixed;   /* For each of them, the dimensions to take as constants; or NULL. */
     bool broadcast_at_run_time; /* Do not guard on which operand's dimension is 1. */
     const ir_node *wanted;      /* See ops_need_sizes. */
     const ir_node *lowering;    /* The outermost composite being lowered, for messages. */

@@ -175,7 +175,10 @@ static bool take_dtype(parser *p, ir_dtype *dtype)
     for (*dtype = IR_BOOL; *dtype < IR_NONE; ++*dtype)
         if (take(p, ir_dtype_name(*dtype)))
             return true;
-    return take(p, "none");
+    if (take(p, "none"))
+        return true;
+    *dtype = IR_LIST;
+    return take(p, "list");
 }
 
 static const sym *read_size(parser *p);

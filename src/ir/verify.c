@@ -68,11 +68,14 @@ static void verify_type(ir_graph *g, const ir_node *n)
     }
 }
 
-/* A body takes the node's inputs. */
+/* The body of a node with several results takes the node's inputs. */
 static void verify_body(const verifier *v, const ir_node *n, const ir_graph *body)
 {
-    require(body->inputs.count == n->input_count, "its body has another number of inputs");
-    for (int i = 0; i < n->input_count; i++)
+    bool is_fed = n->dtype == IR_NONE;
+
+    require(!is_fed || body->inputs.count == n->input_count,
+            "its body has another number of inputs");
+    for (int i = 0; is_fed && i < n->input_count; i++)
         require(body->inputs.at[i]->dtype == n->in[i]->dtype &&
                     ir_same_shape(&body->inputs.at[i]->shape, &n->in[i]->shape),
                 "an input of its body has another type");

@@ -18,6 +18,11 @@ const ir_node *ops_lower_reduction(ir_graph *g, const ir_node *n)
     return finish(g, n, ops_reduce(g, ops_combiner(n), n->in[0], axes), axes);
 }
 
+static ir_dtype sum_type(const ir_node *n)
+{
+    return ir_int(n, "wide", 0) ? ir_accumulator(n->dtype) : n->dtype;
+}
+
 /* TensorFlow widens integers and bf16 for a mean, but an f16 sum and its count may overflow. */
 static ir_dtype mean_type(ir_dtype dtype)
 {
@@ -36,14 +41,14 @@ const ir_node *ops_lower_mean(ir_graph *g, const ir_node *n)
             count = sym_mul(count, x->shape.dim[i]);
     if (sym_is(count, 1))
         return finish(g, n, x, axes);
-    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(n->dtype)), axes);
+    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(sum_type(n))), axes);
     return finish(g, n, ops_binary(g, OP_DIV, sum, ops_size(g, sum->dtype, count)), axes);
 }
 
 const ir_node *ops_lower_norm(ir_graph *g, const ir_node *n)
 {
     unsigned axes = reduced_axes(g, n);
-    const ir_node *x = ops_cast(g, n->in[0], n->dtype == IR_BF16 ? IR_F32 : n->dtype);
+    const ir_node *x = ops_cast(g, n->in[0], n->dtype == IR_BF16 ? IR_F32 : sum_type(n));
     const ir_node *sum = ops_reduce(g, OP_ADD, ops_binary(g, OP_MUL, x, x), axes);
     return finish(g, n, ops_unary(g, OP_SQRT, sum), axes);
 }

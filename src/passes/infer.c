@@ -22,7 +22,8 @@ static ir_shape input_shape(ir_context *context, const ir_node *input, int index
     for (int d = 0; d < given->rank; d++) {
         const sym *size = sym_dimension(context->sizes, index, d, given->dim[d]);
 
-        if (declared && declared->count == given->rank && declared->ints[d] == given->dim[d])
+        if ((declared && declared->count == given->rank && declared->ints[d] == given->dim[d]) ||
+            (context->fixed && context->fixed[index] >> d & 1))
             size = sym_const(context->sizes, sym_ask_value(size));
         ir_shape_push(&shape, sym_resolve(size));
     }

@@ -55,6 +55,9 @@ static const pass_row pipeline[] = {
     /* name   level  phase            leaves */
     {"prune",    1, PASS_PREPARE,    PASS_IMPORTED,   pass_prune},
     {"cse",      1, PASS_PREPARE,    PASS_IMPORTED,   pass_cse},
+    {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
+    {"batch",    2, PASS_PREPARE,    PASS_IMPORTED,   pass_batch},
+    {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},
     {"lower",    0, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_lower},
     {"cse",      1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_cse},

@@ -12,6 +12,7 @@ enum {
     LONG_TASK = 100000,
     SHORTEST_SHARED_BUNDLE = 2 * SHORTEST_TASK,
     SHORTEST_SHARED_RUN = 200000,
+    SHORTEST_SHARED_STEP = 50000,
     CYCLES_PER_ROUTINE_ELEMENT = 2,
 };
 
@@ -47,8 +48,10 @@ ir_tensor runtime_evaluate(const kernel_value *value, const int64_t *symbols)
 {
     ir_tensor tensor = {value->dtype, value->shape.rank};
 
-    for (int d = 0; d < tensor.rank; d++)
+    for (int d = 0; d < tensor.rank; d++) {
         tensor.dim[d] = sym_eval(value->shape.dim[d], symbols);
+        tensor.fixed |= (unsigned)sym_is_const(value->shape.dim[d]) << d;
+    }
     return tensor;
 }
 
@@ -197,7 +200,7 @@ static int threads_of_run(const binder *b)
         double cycles = bundle_cycles(&b->binding->bundles[i]);
         shared += cycles >= SHORTEST_SHARED_BUNDLE ? cycles : 0;
     }
-    return shared < SHORTEST_SHARED_RUN ? 1 : b->graph->threads;
+    return shared < (b->call->repeats ? SHORTEST_SHARED_STEP : SHORTEST_SHARED_RUN) ? 1 : b->graph->threads;
 }
 
 /* A few for each thread, so that one that comes late leaves its work to the others. */

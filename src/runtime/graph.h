@@ -24,6 +24,8 @@ typedef struct {
     int input_count;
     const ir_tensor *inputs;
     const uint64_t *versions; /* May be NULL. */
+    const unsigned *fixed;    /* As in ir_context. The segment sets it when it compiles. */
+    bool repeats;             /* It is a step of a loop, so the workers stay awake. */
 } runtime_call;
 
 #endif

@@ -1,6 +1,7 @@
 #include "runtime/segment.h"
 
 #include "runtime/execute.h"
+#include "runtime/flow/flow.h"
 #include "runtime/session.h"
 #include "runtime/split.h"
 
@@ -17,6 +18,7 @@ enum {
 struct runtime_segment {
     runtime_graph *graph;
     const ir_graph *prepared;
+    const runtime_flow *flow; /* If it has loops, branches or lists. Then the rest is unused. */
     runtime_list slots;
 
     pthread_mutex_t lock; /* Of the variants and their bindings. It is only held briefly. */
@@ -25,6 +27,8 @@ struct runtime_segment {
 
     pthread_mutex_t compiling; /* Of the rest, which is constant once is_split is set. */
     int compiled;
+    ir_tensor *first_inputs; /* Without data; NULL unless it heeds what its inputs call fixed. */
+    unsigned *fixed;
     mem_arena halves;
     runtime_segment *first, *second;
     atomic_bool is_split;
@@ -60,7 +64,32 @@ runtime_segment *runtime_segment_new(mem_arena *arena, runtime_graph *graph,
     pthread_mutex_init(&s->lock, NULL);
     pthread_mutex_init(&s->compiling, NULL);
     mem_on_free(arena, destroy, s);
+    s->flow = runtime_flow_new(arena, graph, prepared);
     return s;
+}
+
+void runtime_segment_heed_fixed(mem_arena *arena, runtime_segment *segment)
+{
+    segment->first_inputs = MEM_NEW(arena, ir_tensor, segment->prepared->inputs.count);
+    segment->fixed = MEM_NEW(arena, unsigned, segment->prepared->inputs.count);
+}
+
+/* A dimension that was a constant where it was made is one here too, until it is seen to change, as
+ * one that a loop carries may. */
+static const unsigned *find_fixed(runtime_segment *s, const runtime_call *call)
+{
+    for (int i = 0; s->fixed && i < call->input_count; i++) {
+        const ir_tensor *input = &call->inputs[i];
+        if (!s->compiled) {
+            s->first_inputs[i] = *input;
+            s->fixed[i] = input->fixed;
+        }
+        s->fixed[i] &= input->rank == s->first_inputs[i].rank ? input->fixed : 0;
+        for (int d = 0; d < input->rank; d++)
+            if (input->dim[d] != s->first_inputs[i].dim[d])
+                s->fixed[i] &= ~(1U << d);
+    }
+    return s->fixed;
 }
 
 const ir_graph *runtime_segment_graph(const runtime_segment *segment)
@@ -148,6 +177,10 @@ static void make_halves(void *state)
 
     s->first = runtime_segment_new(&s->halves, s->graph, halves.first);
     s->second = runtime_segment_new(&s->halves, s->graph, halves.second);
+    if (s->fixed) {
+        runtime_segment_heed_fixed(&s->halves, s->first);
+        runtime_segment_heed_fixed(&s->halves, s->second);
+    }
 }
 
 static bool split(runtime_segment *s, const ir_node *wanted, sw_error *error)
@@ -166,9 +199,11 @@ static bool split(runtime_segment *s, const ir_node *wanted, sw_error *error)
 static bool compile(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
 {
     const ir_node *wanted;
+    runtime_call hinted = *call;
 
+    hinted.fixed = find_fixed(s, call);
     m->variant =
-        runtime_variant_new(s->graph, s->prepared, call,
+        runtime_variant_new(s->graph, s->prepared, &hinted,
                             s->compiled >= VARIANTS_BEFORE_RUN_TIME_BROADCAST, &wanted, error);
     if (!m->variant)
         return wanted && split(s, wanted, error);
@@ -270,7 +305,7 @@ static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *
 
     bool ok = runtime_segment_run(s->first, call, inputs + given, error);
     if (ok) {
-        runtime_call rest = {(int)all, inputs, versions};
+        runtime_call rest = {(int)all, inputs, versions, .repeats = call->repeats};
         ok = runtime_segment_run(s->second, &rest, outputs, error);
         runtime_release_all((int)(all - given), inputs + given);
     }
@@ -281,8 +316,10 @@ static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *
 bool runtime_segment_run(runtime_segment *segment, const runtime_call *call, ir_tensor *outputs,
                          sw_error *error)
 {
-    outcome result = try_as_leaf(segment, call, outputs, error);
+    if (segment->flow)
+        return runtime_flow_run(segment->flow, call, outputs, error);
 
+    outcome result = try_as_leaf(segment, call, outputs, error);
     return result == SPLIT ? run_halves(segment, call, outputs, error) : result == DONE;
 }
 
@@ -290,6 +327,8 @@ bool runtime_segment_compile(runtime_segment *segment, const runtime_call *call,
 {
     outcome result;
 
+    if (segment->flow) /* Its segments' shapes are only known when they are reached. */
+        return true;
     while ((result = try_as_leaf(segment, call, NULL, error)) == SPLIT)
         segment = segment->first;
     return result == DONE;
@@ -297,6 +336,10 @@ bool runtime_segment_compile(runtime_segment *segment, const runtime_call *call,
 
 void runtime_segment_weights(runtime_segment *segment, int input_count, bool *wanted)
 {
+    if (segment->flow) {
+        runtime_flow_weights(segment->flow, input_count, wanted);
+        return;
+    }
     if (segment->is_split) {
         runtime_segment_weights(segment->first, input_count, wanted);
         runtime_segment_weights(segment->second, input_count, wanted);

@@ -1,5 +1,6 @@
 /* A program is a tree of segments. A leaf has variants, each with its bindings. Where a shape turns
- * out to depend on data, the leaf becomes two segments that run one after the other. */
+ * out to depend on data, the leaf becomes two segments that run one after the other. A graph
+ * with control flow has a segment for each straight part: see flow/flow.h. */
 #ifndef RUNTIME_SEGMENT_H
 #define RUNTIME_SEGMENT_H
 
@@ -11,6 +12,9 @@ typedef struct runtime_segment runtime_segment;
  * safe on any thread. */
 runtime_segment *runtime_segment_new(mem_arena *arena, runtime_graph *graph,
                                      const ir_graph *prepared);
+
+/* Before its first run: makes it compile for the dimensions that its inputs call `fixed`. Raises. */
+void runtime_segment_heed_fixed(mem_arena *arena, runtime_segment *segment);
 
 const ir_graph *runtime_segment_graph(const runtime_segment *segment);
 

@@ -58,6 +58,7 @@ static void compile(void *state)
     c->scratch = scratch;
     c->context = ir_context_new(scratch, lasting);
     c->context->inputs = c->call->inputs;
+    c->context->fixed = c->call->fixed;
     c->context->broadcast_at_run_time = c->broadcast_at_run_time;
     if (c->graph->dump_folder)
         options.dump_prefix =

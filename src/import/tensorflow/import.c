@@ -1,4 +1,4 @@
-#include "import/tensorflow/table.h"
+#include "import/tensorflow/flow.h"
 
 #include <string.h>
 
@@ -16,6 +16,8 @@ typedef struct {
     mem_arena *arena;
     const tf_graph *graph;
     entry *entries;
+    bool is_function; /* It runs only what its results, its control outputs and its effects need. */
+    bool is_xla;
 } importer;
 
 static bool is_op(const tf_node *node, const char *op)
@@ -47,6 +49,12 @@ static bool has_computed_string(const tf_graph *graph, const tf_node *node)
 bool tf_supports(mem_arena *arena, const tf_graph *graph, const tf_node *node, tf_support *support,
                  const char **reason)
 {
+    const tf_flow_row *flow = tf_find_flow_row(node);
+    if (flow) {
+        *reason = tf_refuse_flow(arena, flow, graph, node, 0, support);
+        return !*reason;
+    }
+
     const tf_row *row = row_of(node);
     *reason = row ? tf_refuse_attrs(arena, row, node) : "the engine lacks this op";
     if (!*reason && has_computed_string(graph, node))
@@ -118,6 +126,8 @@ static const ir_node *import_output(importer *im, const tf_site *whole, const tf
         VEC_PUSH(im->arena, &s.attrs, IR_DTYPE("dtype", s.dtype));
     if (support->output_count > 1 && s.row->import != tf_import_each)
         VEC_PUSH(im->arena, &s.attrs, IR_INT("result", result));
+    if (im->is_xla && (s.row->op == OP_MEAN || s.row->op == OP_NORM))
+        VEC_PUSH(im->arena, &s.attrs, IR_INT("wide", 1));
 
     const ir_node *value = s.row->import ? s.row->import(&s) : tf_emit(&s);
     if (value->dtype != s.dtype)
@@ -133,7 +143,7 @@ static void import_node(importer *im, int index)
         return;
     set_origin(im, node);
     tf_site s = site_of(im, node);
-    if (is_op(node, "_Retval") || tf_is_string_const(node)) {
+    if (is_op(node, "_Retval") || is_op(node, "_Return") || tf_is_string_const(node)) {
         s.row = tf_find_row("NoOp", strlen("NoOp"));
         s.in.count = 0;
         if (s.control.count > 0)
@@ -147,15 +157,24 @@ static void import_node(importer *im, int index)
     const char *reason;
     if (!tf_supports(im->arena, im->graph, node, &support, &reason))
         reject(node, SW_UNSUPPORTED, reason);
+
+    const tf_flow_row *flow = tf_find_flow_row(node);
+    bool is_root = !e->is_needed && !im->is_function;
+    if (flow) {
+        e->results = tf_import_flow(flow, &s, &support, im->is_xla);
+        if (is_root && e->results.count > 0)
+            VEC_PUSH(im->arena, &im->g->effects, e->results.at[0]);
+        return;
+    }
     s.row = row_of(node);
     s.is_only_reshaped = !e->has_other_reader;
     for (int i = 0; i == 0 || i < support.output_count; i++)
         VEC_PUSH(im->arena, &e->results, import_output(im, &s, &support, i));
 
     /* TensorFlow computes all inputs of an IdentityN, whichever of its outputs are read. */
-    bool runs_whole = s.row->import == tf_import_each && e->results.count > 1;
+    bool runs_whole = s.row->import == tf_import_each && e->results.count > 1 && !im->is_function;
     for (int i = 0; i < e->results.count; i++)
-        if (runs_whole || (i == 0 && (support.has_effect || !e->is_needed)))
+        if (runs_whole || (i == 0 && (support.has_effect || is_root)))
             VEC_PUSH(im->arena, &im->g->effects, e->results.at[i]);
 }
 
@@ -234,28 +253,57 @@ static void note_readers(importer *im)
     }
 }
 
+/* Once the arguments have their values. Returns the results. */
+static ir_nodes import_nodes(importer *im)
+{
+    const tf_graph *graph = im->graph;
+    int *stack = MEM_NEW(im->arena, int, graph->nodes.count);
+    note_readers(im);
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (!im->entries[i].is_done)
+            import_with_inputs(im, stack, i);
+
+    ir_nodes results = {0};
+    const int *places;
+    int count = by_index(im, "_Retval", &places);
+    for (int i = 0; i < count; i++) {
+        const tf_node *node = &graph->nodes.at[places[i]];
+        if (node->input_count != 1)
+            reject(node, SW_INVALID_ARGUMENT, "it must have one input");
+        VEC_PUSH(im->arena, &results, value_of(im, node, node->in[0]));
+    }
+    return results;
+}
+
+ir_nodes tf_import_function(ir_graph *g, const tf_graph *function, const ir_nodes *arguments,
+                            bool is_xla)
+{
+    importer im = {g, g->context->scratch, function, .is_function = true, .is_xla = is_xla};
+    const char *caller = g->origin;
+    im.entries = MEM_NEW(im.arena, entry, function->nodes.count);
+
+    const int *places;
+    int count = by_index(&im, "_Arg", &places);
+    if (count != arguments->count)
+        error_raise(SW_INVALID_ARGUMENT, "%s: its function takes %d arguments, not %d", caller,
+                    count, arguments->count);
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(im.arena, &im.entries[places[i]].results, arguments->at[i]);
+
+    ir_nodes results = import_nodes(&im);
+    g->origin = caller;
+    return results;
+}
+
 ir_graph *tf_import(ir_context *context, const tf_graph *graph)
 {
     importer im = {ir_graph_new(context, false), context->scratch, graph};
     im.entries = MEM_NEW(im.arena, entry, graph->nodes.count);
-    note_readers(&im);
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);
     for (int i = 0; i < count; i++)
         import_argument(&im, places[i]);
-
-    int *stack = MEM_NEW(im.arena, int, graph->nodes.count);
-    for (int i = 0; i < graph->nodes.count; i++)
-        if (!im.entries[i].is_done)
-            import_with_inputs(&im, stack, i);
-
-    count = by_index(&im, "_Retval", &places);
-    for (int i = 0; i < count; i++) {
-        const tf_node *node = &graph->nodes.at[places[i]];
-        if (node->input_count != 1)
-            reject(node, SW_INVALID_ARGUMENT, "it must have one input");
-        VEC_PUSH(im.arena, &im.g->outputs, value_of(&im, node, node->in[0]));
-    }
+    im.g->outputs = import_nodes(&im);
     return im.g;
 }
