@@ -24,6 +24,13 @@ CASES = {
         w1=ramp(5),
         x2=ramp(5),
     ),
+    "a row whose symbolic length is at most 1 is not read before it is written": program_of(
+        "tf.maximum(x0[:, x1:], x2)",
+        "v0 - tf.reduce_min(v0, -1, keepdims=True)",
+        x0=ramp(3, 1),
+        x1=np.array(-2, np.int32),
+        x2=ramp(3, 1) * -2,
+    ),
 }
 
 

@@ -264,7 +264,9 @@ static void start_attempt(generator *s)
     const sym *along =
         sym_add(sym_times(role_index(s, NEST_BLOCK), s->block), role_index(s, NEST_LENGTH));
     v->step = position_in(s, &s->reduce->in[0]->shape, along);
-    v->place_in_row = v->addresses.vector_loop >= s->tile_loops && !s->block ? along : NULL;
+    /* In a row of at most one value the place is fixed, so its load would pass its store. */
+    bool keeps_row = v->addresses.vector_loop >= s->tile_loops && !s->block && along->variables;
+    v->place_in_row = keeps_row ? along : NULL;
     v->row_length = s->reduce->in[0]->shape.dim[1];
     v->local = nest_tile_word(&v->addresses, 2 * (s->box_rank ? s->box_rank : 1));
 }
