@@ -82,6 +82,7 @@ class Builder:
         self.values: list[Value] = []  # Those that later statements may pick.
         self.known: dict[str, Value] = {}
         self.variables: list[Value] = []
+        self.next_pick: Value | None = None  # What `pick` gives next, if its rank suits.
         self.touchy: set[str] = set()  # Values in which one bad element makes some op fail.
 
     def chance(self, probability: float) -> bool:
@@ -268,6 +269,9 @@ class Builder:
     def pick(self, dtypes: Sequence[tf.DType] = ANY, least: int = 0, most: int = 5) -> Value:
         """A value of one of those types, with a rank in that range."""
         found = [v for v in self.values if least <= v.rank <= most]
+        wish, self.next_pick = self.next_pick, None
+        if wish in found:
+            return self.cast(wish, wish.dtype if wish.dtype in dtypes else self.dtype(dtypes))
         if found and self.chance(0.93):
             x = self.prefer_recent([v for v in found if v.dtype in dtypes] or found)
             return x if x.dtype in dtypes else self.cast(x, self.dtype(dtypes))

@@ -1,6 +1,6 @@
 """A maker adds one op to a program, with whatever operands it takes."""
 
-from . import convolutions, elementwise, indexing, layout, state, sums
+from . import convolutions, elementwise, indexing, layout, mixtures, state, sums
 from .table import MAKERS, WITHOUT_MAKER
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "elementwise",
     "indexing",
     "layout",
+    "mixtures",
     "state",
     "sums",
 ]

@@ -1,0 +1,69 @@
+"""Runs of ops that passes look for, and that single draws would seldom line up."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import tensorflow as tf
+
+from ..builder import INDICES, Builder
+from .sums import reduce
+from .table import MAKERS, makes
+
+VIEWS = ("Reshape", "Reshape", "Transpose", "Transpose", "StridedSlice", "Tile", "BroadcastTo")
+
+
+@makes("views", 3)
+def views(b: Builder, _: str) -> None:
+    """Each takes the one before, so that positions need divisions."""
+    for op in [*(b.choice(VIEWS) for _ in range(b.between(2, 4))), b.choice(("Mul", "Sum"))]:
+        MAKERS[op].make(b, op)
+        b.next_pick = b.values[-1]
+
+
+@makes("rejoin", 1.5)
+def rejoin(b: Builder, _: str) -> None:
+    """Slices of one value, concatenated and then sliced again."""
+    x = b.pick(least=1)
+    axis = b.axis(x)
+    cuts = ["", *(repr(b.size(b.dim_within(0, x.shape[axis]))) for _ in range(b.between(1, 3))), ""]
+    parts = [b.emit(f"{x}[{':, ' * axis}{low}:{high}]") for low, high in pairwise(cuts)]
+    if b.flag():
+        changed = b.between(0, len(parts) - 1)
+        parts[changed] = b.raw("Mul", x=parts[changed], y=b.scalar(x.dtype))
+    b.next_pick = b.raw("ConcatV2", values=b.shuffled(parts) if b.chance(0.3) else parts, axis=axis)
+    op = b.choice(("Slice", "StridedSlice", "Split", "Sum"))
+    MAKERS[op].make(b, op)
+
+
+@makes("summed_product", 1)
+def summed_product(b: Builder, _: str) -> None:
+    """As in the gradient of a broadcast operand."""
+    b.next_pick = b.pick(least=3)
+    MAKERS["BatchMatMulV2"].make(b, "BatchMatMulV2")
+    product = b.values[-1]
+    reduce(b, "Sum", product, b.subset(range(product.rank - 2), 0.8), b.flag())
+
+
+@makes("computed_size", 1.5)
+def computed_size(b: Builder, _: str) -> None:
+    """Integer arithmetic on a shape, which must come out the same when it is done on symbols."""
+    x, dtype = b.pick(least=1), b.choice(INDICES)
+    sizes = b.raw("Shape", input=x, out_type=dtype)
+    for _ in range(b.between(1, 4)):
+        k = b.size(b.dim(), dtype) if b.chance(0.3) else b.choice((-3, -1, 2, 3, 5, 2**30))
+        steps = (
+            *(f"{sizes} {op} {k}" for op in ("+", "-", "*", "//", "%")),
+            *(
+                f"tf.{op}({sizes}, {k})"
+                for op in ("minimum", "maximum", "truncatediv", "truncatemod")
+            ),
+            *(f"tf.{op}({sizes})" for op in ("abs", "negative", "sign", "square", "cumsum")),
+            f"tf.math.cumprod({sizes}, exclusive=True, reverse={b.flag()})",
+            f"tf.where({sizes} > {k}, {sizes}, {sizes}[::-1])",
+            f"tf.cast(tf.cast({sizes}, {b.choice((tf.int8, tf.uint8, tf.bool))!r}), {dtype!r})",
+            f"tf.gather({sizes}, {sizes} % {x.rank})",
+        )
+        sizes = b.emit(b.choice(steps))
+    size = f"tf.{b.choice(('reduce_sum', 'reduce_max', 'reduce_prod'))}({sizes})"
+    b.emit(b.choice((f"{x}[{size} % 7 - 3:]", f"{x}[..., :{size}]", f"tf.range({size} % 40)")))
