@@ -27,6 +27,7 @@ class Call:
         self.signed_zeros = True
         self.reference = None
         self.error = None
+        self.outputs = None
 
     def close(self, ulps=8):
         """The result may be off by that many roundings, of itself or of 1 if it is smaller."""
@@ -36,6 +37,11 @@ class Call:
     def any_zero(self):
         """TensorFlow's sign of a zero depends on where in a vector it lies, or on a sum's order."""
         self.signed_zeros = False
+        return self
+
+    def first(self, count):
+        """Only that many outputs are specified."""
+        self.outputs = count
         return self
 
     def like(self, reference):
@@ -67,7 +73,7 @@ class Call:
         if result is None or isinstance(result, tf.Operation):
             with tf.control_dependencies([] if result is None else [result]):
                 return [tf.constant(0)]
-        return tf.nest.flatten(result)
+        return tf.nest.flatten(result)[: self.outputs]
 
 
 class Fixed:
@@ -75,6 +81,10 @@ class Fixed:
 
     def __init__(self, value, dtype):
         self.value = np.array(value, dtype)
+
+
+class Literal(Fixed):
+    """A parameter that is never fed, since TensorFlow cannot trace its op without it."""
 
 
 def is_data(leaf):

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 import observe
 import op_cases_convolutions  # noqa: F401
+import op_cases_images  # noqa: F401
 import op_cases_layout  # noqa: F401
 import op_cases_math  # noqa: F401
 import op_cases_sums  # noqa: F401
-from op_calls import CASES, CORNERS, Data, is_data, value_of
+from op_calls import CASES, CORNERS, Data, Literal, is_data, value_of
 from op_rows import DTYPES, ROWS, difference
 
 OPS = [op for op in ROWS if "Apply" not in op]
@@ -38,6 +39,7 @@ def eager(op, call):
 
 
 def is_fed(leaf, feeds_parameters):
+    feeds_parameters &= not isinstance(leaf, Literal)
     return is_data(leaf) or (feeds_parameters and value_of(leaf).dtype.kind not in "OU")
 
 

@@ -180,6 +180,16 @@ const ir_node *ops_reverse_axis(ir_graph *g, const ir_node *x, int axis)
     return sym_is(size, 1) ? x : ops_slice(g, x, axis, sym_plus(size, -1), size, -1);
 }
 
+const ir_node *ops_repeat_each(ir_graph *g, const ir_node *x, int axis, int64_t times)
+{
+    if (times == 1)
+        return x;
+    x = ops_insert_axis(g, x, axis + 1);
+    ir_shape shape = x->shape;
+    shape.dim[axis + 1] = ir_size(g, times);
+    return ops_merge_axes(g, ops_broadcast(g, x, &shape), axis, axis + 2);
+}
+
 const ir_node *ops_reduce_all(ir_graph *g, ops_id combine, const ir_node *x)
 {
     return ops_drop_axes(g, ops_reduce(g, combine, x, ops_every_axis(x)), ops_every_axis(x));

@@ -49,6 +49,9 @@ ir_shape ops_read_shape(ir_graph *g, const ir_node *n, const ir_node *x);
 ops_values ops_read_per_axis(ir_graph *g, const ir_node *n, const ir_node *x, int rank,
                              const char *what);
 
+/* For each of `rank` axes, the width before it and the width after it. */
+const sym *const *ops_read_widths(ir_graph *g, const ir_node *n, const ir_node *x, int rank);
+
 /* The largest finite value of a float type. */
 double ops_largest(ir_dtype dtype);
 
@@ -63,6 +66,7 @@ const ir_node *ops_insert_axis(ir_graph *g, const ir_node *x, int axis);
 const ir_node *ops_drop_axes(ir_graph *g, const ir_node *x, unsigned axes);     /* Of size 1. */
 const ir_node *ops_merge_axes(ir_graph *g, const ir_node *x, int from, int to); /* Into one. */
 const ir_node *ops_reverse_axis(ir_graph *g, const ir_node *x, int axis);
+const ir_node *ops_repeat_each(ir_graph *g, const ir_node *x, int axis, int64_t times);
 
 /* With that many copies of a scalar at the two ends of an axis. */
 const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *before,

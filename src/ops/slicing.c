@@ -200,15 +200,14 @@ const ir_node *ops_lower_strided_slice_grad(ir_graph *g, const ir_node *n)
     return dy;
 }
 
-/* Input 1: for each axis of input 0, the width before it and the width after it. */
-static const sym *const *read_widths(ir_graph *g, const ir_node *n)
+const sym *const *ops_read_widths(ir_graph *g, const ir_node *n, const ir_node *x, int rank)
 {
-    ir_shape expected = {2, {ir_size(g, n->in[0]->shape.rank)}};
+    ir_shape expected = {2, {ir_size(g, rank)}};
     expected.dim[1] = ir_size(g, 2);
-    if (!ops_ask_same_shape(&n->in[1]->shape, &expected))
+    if (!ops_ask_same_shape(&x->shape, &expected))
         ir_reject(g, n, "paddings must have shape %s, but have %s", ir_shape_text(g, &expected),
-                  ops_shape_text(g, n->in[1]));
-    ops_values widths = ops_need_sizes(g, n->in[1]);
+                  ops_shape_text(g, x));
+    ops_values widths = ops_need_sizes(g, x);
     for (int i = 0; i < widths.count; i++)
         if (ops_ask_negative(g, widths.at[i]))
             ir_reject(g, n, "paddings must not be negative, but one of axis %d is %lld", i / 2,
@@ -222,7 +221,7 @@ const ir_node *ops_lower_pad(ir_graph *g, const ir_node *n)
     const ir_node *x = n->in[0];
     const ir_node *value = n->input_count > 2 ? n->in[2] : ops_scalar(g, n->dtype, 0);
     ops_need_rank(g, n, value, 0, "the padding value");
-    const sym *const *widths = read_widths(g, n);
+    const sym *const *widths = ops_read_widths(g, n, n->in[1], x->shape.rank);
     for (int i = 0; i < x->shape.rank; i++, widths += 2)
         x = ops_pad_axis(g, x, i, widths[0], widths[1], value);
     return x;
@@ -232,7 +231,7 @@ const ir_node *ops_lower_mirror_pad(ir_graph *g, const ir_node *n)
 {
     const ir_node *x = n->in[0];
     int skipped = strcmp(ir_string(n, "mode", "REFLECT"), "REFLECT") == 0; /* The edge itself. */
-    const sym *const *widths = read_widths(g, n);
+    const sym *const *widths = ops_read_widths(g, n, n->in[1], x->shape.rank);
     for (int i = 0; i < x->shape.rank; i++, widths += 2) {
         const sym *most = sym_plus(x->shape.dim[i], -skipped);
         if (!sym_ask_le(widths[0], most) || !sym_ask_le(widths[1], most))
@@ -248,6 +247,42 @@ const ir_node *ops_lower_mirror_pad(ir_graph *g, const ir_node *n)
         x = ops_concat(g, count, parts, i);
     }
     return x;
+}
+
+/* Adds to the elements of `sum`, from `first` on, `count` of dy's, from `source` backwards. */
+static const ir_node *add_mirrored(ir_graph *g, const ir_node *sum, const ir_node *dy, int axis,
+                                   const sym *first, const sym *count, const sym *source)
+{
+    if (sym_is(count, 0))
+        return sum;
+    const ir_node *in[3] = {ops_iota(g, IR_I64, &(ir_shape){1, {sum->shape.dim[axis]}}, 0)};
+    in[0] = ops_binary(g, OP_SUB, in[0], ops_size(g, IR_I64, first));
+    in[1] = ops_size(g, IR_I64, source);
+    in[2] = ops_size(g, IR_I64, count);
+    const ir_node *is_mirrored = ops_formula(g, "i source count: i >= 0 & i < count", in);
+    while (is_mirrored->shape.rank < sum->shape.rank - axis)
+        is_mirrored = ops_insert_axis(g, is_mirrored, 1);
+    dy = ops_gather(g, dy, ops_binary(g, OP_SUB, in[1], in[0]), axis, 0);
+    return OPS_FORMULA(g, "sum dy is_mirrored: is_mirrored ? sum + dy : sum", sum, dy, is_mirrored);
+}
+
+const ir_node *ops_lower_mirror_pad_grad(ir_graph *g, const ir_node *n)
+{
+    const ir_node *dy = n->in[0];
+    int skipped = strcmp(ir_string(n, "mode", "REFLECT"), "REFLECT") == 0;
+    const sym *const *widths = ops_read_widths(g, n, n->in[1], dy->shape.rank);
+    for (int i = 0; i < dy->shape.rank; i++, widths += 2) {
+        const sym *size = sym_sub(dy->shape.dim[i], sym_add(widths[0], widths[1]));
+        const sym *most = sym_plus(size, -skipped);
+        if (ops_ask_is(g, size, 0) || !sym_ask_le(widths[0], most) || !sym_ask_le(widths[1], most))
+            ir_reject(g, n, "paddings %lld and %lld are too wide for axis %d of shape %s",
+                      ops_hint(widths[0]), ops_hint(widths[1]), i, ops_shape_text(g, n->in[0]));
+        const ir_node *sum = ops_slice(g, dy, i, widths[0], size, 1);
+        sum = add_mirrored(g, sum, dy, i, ir_size(g, skipped), widths[0], sym_plus(widths[0], -1));
+        dy = add_mirrored(g, sum, dy, i, sym_sub(most, widths[1]), widths[1],
+                          sym_plus(dy->shape.dim[i], -1));
+    }
+    return dy;
 }
 
 const ir_node *ops_lower_band_part(ir_graph *g, const ir_node *n)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import sum_rules
+from . import image_rules, sum_rules  # noqa: F401
 from .bounds import Bounds, epsilon, is_float, wide
 from .program import array_of
 from .rules import RULES, Kernel, Undecidable, any_of, exact, need_certain_failure, need_exact

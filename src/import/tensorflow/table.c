@@ -14,6 +14,7 @@ enum {
     INDEX = 1 << IR_I32 | 1 << IR_I64,
     SIGNED = 1 << IR_I8 | I16 | INDEX,
     INTEGER = SIGNED | U8 | U16 | 1 << IR_U32 | 1 << IR_U64,
+    LONG_UNSIGNED = 1 << IR_U32 | 1 << IR_U64,
     WIDE = F32 | 1 << IR_F64,
     FLOAT = F16 | BF16 | WIDE,
     NUMBER = INTEGER | FLOAT,
@@ -47,6 +48,17 @@ enum {
 #define APPLY(name, count, dtypes, attrs)                                                          \
     {"Apply" name, OP_UPDATE, MAP, dtypes, attrs " -use_locking", .variables = (count)},           \
         RESOURCE_APPLY(name, count, dtypes, attrs)
+
+/* Ops on images in the order that data_format names. */
+#define TAG(tensor) #tensor ":data_format "
+#define IMAGE(name, op, dtypes, attrs, ...)                                                        \
+    {                                                                                              \
+        name, op, MAP, dtypes, "data_format " attrs, .refuse = tf_refuse_image,                    \
+                                                     .tags = TAG(out0) __VA_ARGS__                 \
+    }
+#define POOL "ksize strides padding explicit_paddings"
+#define NORM "epsilon exponential_avg_factor is_training"
+#define CORNERS "align_corners half_pixel_centers"
 
 /* clang-format off */
 static const tf_row rows[] = {
@@ -236,6 +248,46 @@ static const tf_row rows[] = {
     {"UnsortedSegmentProd", OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=mul"},
     {"UnsortedSegmentMin",  OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=min"},
     {"UnsortedSegmentMax",  OP_UNSORTED_SEGMENTS, MAP, NUMBER, "combine=max"},
+
+    IMAGE("MaxPool",       OP_MAX_POOL,          NUMBER & ~LONG_UNSIGNED, POOL, TAG(in0)),
+    IMAGE("MaxPoolV2",     OP_MAX_POOL,          NUMBER & ~LONG_UNSIGNED, "padding", TAG(in0)),
+    IMAGE("MaxPool3D",     OP_MAX_POOL,          BF16 | F32, POOL " spatial=3", TAG(in0)),
+    IMAGE("MaxPoolGrad",   OP_MAX_POOL_GRAD,     FLOAT,      POOL, TAG(in0) TAG(in2)),
+    IMAGE("MaxPoolGradV2", OP_MAX_POOL_GRAD,     FLOAT,      "padding", TAG(in0) TAG(in2)),
+    IMAGE("MaxPool3DGrad", OP_MAX_POOL_GRAD,     BF16 | F32, POOL " spatial=3",
+          TAG(in0) TAG(in1) TAG(in2)),
+    IMAGE("AvgPool",       OP_AVERAGE_POOL,      FLOAT,      POOL, TAG(in0)),
+    IMAGE("AvgPool3D",     OP_AVERAGE_POOL,      BF16 | F32, POOL " spatial=3", TAG(in0)),
+    IMAGE("AvgPoolGrad",   OP_AVERAGE_POOL_GRAD, FLOAT,      POOL, TAG(in1)),
+    IMAGE("AvgPool3DGrad", OP_AVERAGE_POOL_GRAD, BF16 | F32, POOL " spatial=3", TAG(in1)),
+    IMAGE("FusedBatchNorm",   OP_BATCH_NORM, F32,              NORM, TAG(in0),
+          .outputs = "T T T T T"),
+    IMAGE("FusedBatchNormV2", OP_BATCH_NORM, F16 | BF16 | F32, NORM, TAG(in0),
+          .outputs = "T U U U U"),
+    IMAGE("FusedBatchNormV3", OP_BATCH_NORM, F16 | BF16 | F32, NORM, TAG(in0),
+          .outputs = "T U U U U U"),
+    IMAGE("FusedBatchNormGrad",   OP_BATCH_NORM_GRAD, F32,              NORM, TAG(in0) TAG(in1),
+          .outputs = "T T T T T"),
+    IMAGE("FusedBatchNormGradV2", OP_BATCH_NORM_GRAD, F16 | BF16 | F32, NORM, TAG(in0) TAG(in1),
+          .outputs = "T U U U U"),
+    IMAGE("FusedBatchNormGradV3", OP_BATCH_NORM_GRAD, F16 | BF16 | F32, NORM, TAG(in0) TAG(in1),
+          .outputs = "T U U U U"),
+    IMAGE("SpaceToDepth", OP_SPACE_TO_DEPTH, ANY, "block_size", TAG(in0)),
+    IMAGE("DepthToSpace", OP_DEPTH_TO_SPACE, ANY, "block_size", TAG(in0)),
+    {"SpaceToBatch",   OP_SPACE_TO_BATCH, MAP, NUMBER, "block_size"},
+    {"BatchToSpace",   OP_BATCH_TO_SPACE, MAP, NUMBER, "block_size"},
+    {"SpaceToBatchND", OP_SPACE_TO_BATCH, MAP, NUMBER},
+    {"BatchToSpaceND", OP_BATCH_TO_SPACE, MAP, NUMBER},
+    {"ExtractImagePatches", OP_PATCHES, MAP, NUMBER, "ksizes strides rates padding",
+     .refuse = tf_refuse_image},
+    {"ResizeNearestNeighbor",     OP_RESIZE,      MAP, NUMBER & ~LONG_UNSIGNED, CORNERS,
+     .tags = "out0=NHWC"},
+    {"ResizeBilinear",            OP_RESIZE,      MAP, NUMBER & ~LONG_UNSIGNED,
+     CORNERS " bilinear=1", .outputs = "f32", .tags = "out0=NHWC"},
+    {"ResizeNearestNeighborGrad", OP_RESIZE_GRAD, MAP, FLOAT, CORNERS, .tags = "out0=NHWC"},
+    {"ResizeBilinearGrad",        OP_RESIZE_GRAD, MAP, FLOAT, CORNERS " bilinear=1",
+     .tags = "out0=NHWC"},
+    {"MirrorPadGrad", OP_MIRROR_PAD_GRAD, MAP, NUMBER, "mode", .refuse = tf_refuse_mirror_mode},
 
     {"Sum",           OP_REDUCTION, MAP, NUMBER, "combine=add keep_dims", .import = tf_import_sum},
     {"Prod",          OP_REDUCTION, MAP, NUMBER, "combine=mul keep_dims"},

@@ -85,6 +85,10 @@ const ir_node *tf_emit(tf_site *s);
 const char *tf_refuse_convolution(const tf_node *node);
 const char *tf_refuse_fused_convolution(const tf_node *node);
 
+/* images.c */
+
+const char *tf_refuse_image(const tf_node *node);
+
 /* adapters.c: the rows' functions. */
 
 const char *tf_refuse_const(const tf_node *node);

@@ -1,0 +1,68 @@
+"""The rules of the ops on images."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .bounds import Bounds, epsilon, largest, tiniest, wide
+from .rules import FIRST, Kernel, define, moves, split
+from .sum_rules import magnitude, radius, sums, wild
+
+define("SpaceToDepth DepthToSpace SpaceToBatch BatchToSpace SpaceToBatchND BatchToSpaceND", moves)
+define("ExtractImagePatches ResizeNearestNeighbor", moves)
+define("MirrorPadGrad ResizeNearestNeighborGrad", sums, rounds_each_step=True)
+
+
+def pools_maxima(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    [bounds] = moves(kernel, inputs, results)
+    [x], arguments = split(inputs, FIRST)
+    [doubt] = kernel(*arguments([x.unknown().astype(x.dtype)]))
+    return [bounds.with_either_zero().unknown_where(doubt > 0)]
+
+
+define("MaxPool MaxPoolV2 MaxPool3D", pools_maxima)
+
+
+def weighs(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: int = 0
+) -> list[Bounds]:
+    """A sum of the elements of one input, with weights in [0, 1]. A weight of zero may still meet
+    an infinity, and an interpolation takes differences; so the whole input sets the error."""
+    [y], x = results, inputs[data]
+    if kernel.op == "ResizeBilinearGrad":
+        inputs = [x, Bounds.exact(inputs[1].value)]
+    if kernel.op.startswith("MaxPool"):  # Only the sign of a zero in the images has no say.
+        if any((image.low != image.high)[image.uncertain()].any() for image in inputs[:2]):
+            return [Bounds.exact(y).unknown_where(True)]
+        inputs = [Bounds.exact(image.value) for image in inputs[:2]] + inputs[2:]
+    _, arguments = split(inputs, slice(data, data + 1))
+    ones = np.ones_like(x.value)
+    weight = wide(kernel(*arguments([ones]))[0]) + 1
+    terms = max(64, x.value.size // max(y.size, 1) * 4)
+    size, doubt = magnitude(x).max(initial=0), radius(x).max(initial=0)
+    slack = weight * (doubt + terms * (epsilon(y.dtype) * size + tiniest(y.dtype)))
+    lost = (x.uncertain() & wild(x)).any() or not size * terms < largest(y.dtype)
+    return [Bounds.exact(y).widened(slack).with_either_zero().unknown_where(lost)]
+
+
+define("AvgPool AvgPool3D ResizeBilinear ResizeBilinearGrad", weighs)
+define("AvgPoolGrad AvgPool3DGrad", weighs, data=1)
+define("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", weighs, data=2)
+
+
+def normalizes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Batch norm and its gradient. Each result is a sum of products of at most `degree` factors,
+    of which each is an operand, a centered one, or an inverse deviation."""
+    is_gradient = "Grad" in kernel.op
+    x = inputs[is_gradient]
+    count = x.value.size // x.value.shape[-1]
+    size = 2 * max(1, *(magnitude(operand).max(initial=0) for operand in inputs))
+    inverse = max(1, kernel.attrs["epsilon"] ** -0.5)
+    degree = 4 if is_gradient else 2
+    slack = (count + 8) * epsilon(np.dtype(np.float32)) * size**degree * inverse ** (degree - 1)
+    is_tame = size < 1e6 and all(v.is_exact and np.isfinite(v.value).all() for v in inputs)
+    return [Bounds.exact(y).widened(slack).unknown_where(not is_tame) for y in results]
+
+
+define("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", normalizes)
+define("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", normalizes)
