@@ -322,10 +322,10 @@ static void add_inputs(fetcher *f, plugin_draft *draft, const tf_node *def)
 {
     const plugin_survey *s = f->splice.s;
     int count = def->input_count + def->control_count;
-    const char *gate = f->type ? splice_gate(&f->splice, def->name, def->device,
-                                             (plugin_edges){def->in, count, count})
-                               : NULL;
+    const char *gate = mem_format(f->arena, "%s/spotweld_gate", def->name);
 
+    if (f->type)
+        splice_gate(&f->splice, gate, def->device, (plugin_edges){def->in, count, count});
     for (int i = 0; i < count; i++) {
         const char *source = s->nodes[def->in[i].node].def->name;
         if (i >= def->input_count) {

@@ -120,6 +120,17 @@ void draft_functions(plugin_draft *draft, const char *name, const char **functio
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
 }
 
+void draft_scalar(plugin_draft *draft, int32_t value)
+{
+    mem_text tensor = {.arena = draft->fields.arena};
+
+    wire_put_varint(&tensor, TF_TENSOR_DTYPE, (uint64_t)tf_from_dtype(IR_I32));
+    wire_put_bytes(&tensor, TF_TENSOR_SHAPE, "", 0);
+    wire_put_bytes(&tensor, TF_TENSOR_CONTENT, &value, sizeof value);
+    put_bytes_attr(draft, "value", TF_VALUE_TENSOR, (wire_bytes){tensor.data, tensor.length});
+    draft_number(draft, "dtype", TF_VALUE_TYPE, tf_from_dtype(IR_I32));
+}
+
 void draft_copy(plugin_draft *draft, const tf_attr *attr)
 {
     put_attr(draft, attr->name, attr->raw.data, attr->raw.length);

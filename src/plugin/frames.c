@@ -11,7 +11,7 @@
 enum { SIGNATURE_IS_STATEFUL = 17, SIGNATURE_CONTROL_OUTPUT = 20 };
 
 /* Inside a unit a variable is a value, and for integers also the sum of its deltas so far. Each is
- * named by an edge from a node below zero. */
+ * named by an edge from a node below zero. A stack's list is named by one from below those. */
 enum { STATE_VALUE, STATE_DELTA };
 
 typedef VEC(const char *) names;
@@ -47,7 +47,7 @@ typedef struct {
     bool *is_invariant;    /* For each Merge of a loop. */
     plugin_edges *exports; /* For each unit, its values that later units of its region read. */
     plugin_edges *awaited; /* For each outermost unit. */
-    map passed;            /* From an outermost unit's export to the name of its optional. */
+    map passed;            /* From an outermost unit's export, or a stack, to a tensor's name. */
     use *uses;
     const char *outermost, *device, *gate;
     int made; /* Numbers the new names. */
@@ -63,6 +63,17 @@ static const tf_node *def_of(const writer *w, int node)
 static tf_edge state_of(const plugin_variable *v, int kind)
 {
     return (tf_edge){-1 - v->id, kind};
+}
+
+static tf_edge state_of_stack(const writer *w, int stack)
+{
+    return (tf_edge){-1 - w->s->variables.count - stack, STATE_VALUE};
+}
+
+/* The StackV2 of that state, or less than zero for a variable's. */
+static int stack_behind(const writer *w, tf_edge state)
+{
+    return -1 - state.node - w->s->variables.count;
 }
 
 /* Goes back through the nodes that vanish. */
@@ -92,6 +103,8 @@ static bool is_passed(const writer *w, const site *at, tf_edge edge)
 
 static int type_of(const writer *w, tf_edge edge)
 {
+    if (edge.node < 0 && stack_behind(w, edge) >= 0)
+        return TF_TYPE_VARIANT;
     if (edge.node < 0)
         return w->s->variables.at[-1 - edge.node]->type;
     return plugin_type(w->s, edge) % PLUGIN_REF;
@@ -178,13 +191,43 @@ static const char *unwrap(writer *w, sheet *on, tf_edge edge, const char *option
 
 static const char *value_of(writer *w, sheet *on, tf_edge edge);
 
+/* The shape of a list's elements that says nothing. */
+static const char *any_shape(writer *w, sheet *on, const char *owner)
+{
+    const char *name = new_name(w, owner);
+    plugin_draft draft = draft_new(w->s->arena, name, "Const", on->site ? NULL : w->device);
+
+    draft_scalar(&draft, -1);
+    finish(w, on, &draft);
+    return output(w, on, name, "output", 0);
+}
+
+static const char *start_stack(writer *w, sheet *on, int stack)
+{
+    const tf_node *def = def_of(w, stack);
+    plugin_draft draft = draft_new(w->s->arena, def->name, "EmptyTensorList", w->device);
+
+    draft_input(&draft, any_shape(w, on, def->name));
+    draft_input(&draft, value_of(w, on, def->in[0]));
+    for (int i = 0; i < def->control_count; i++)
+        draft_control(&draft, def_of(w, def->in[def->input_count + i].node)->name);
+    draft_number(&draft, "element_dtype", TF_VALUE_TYPE, tf_int(def, "elem_type", 0));
+    draft_number(&draft, "shape_type", TF_VALUE_TYPE, tf_from_dtype(IR_I32));
+    finish(w, on, &draft);
+    w->splice.is_dropped[stack] = true;
+    return def->name;
+}
+
 static const char *value_outside(writer *w, sheet *on, tf_edge edge)
 {
-    if (edge.node >= 0) {
-        const char *optional = map_get(&w->passed, &edge, sizeof edge);
-        return optional ? optional
-                        : draft_tensor(w->s->arena, def_of(w, edge.node)->name, edge.port);
-    }
+    const char *passed = map_get(&w->passed, &edge, sizeof edge);
+
+    if (passed)
+        return passed;
+    if (edge.node >= 0)
+        return draft_tensor(w->s->arena, def_of(w, edge.node)->name, edge.port);
+    if (stack_behind(w, edge) >= 0)
+        return start_stack(w, on, stack_behind(w, edge));
 
     const char *name = new_name(w, w->outermost);
     if (edge.port == STATE_DELTA) {
@@ -273,6 +316,23 @@ static void write_access(writer *w, sheet *on, int node)
     }
 }
 
+static void write_stack_access(writer *w, sheet *on, int node, int stack)
+{
+    const tf_node *def = def_of(w, node);
+    bool pushes = plugin_is(def, "StackPushV2");
+    const char *op = pushes ? "TensorListPushBack" : "TensorListPopBack";
+    const char *operand = pushes ? value_of(w, on, def->in[1]) : any_shape(w, on, def->name);
+    plugin_draft draft = draft_new(w->s->arena, def->name, op, NULL);
+    tf_edge state = state_of_stack(w, stack), result = {node, 0};
+
+    draft_input(&draft, value_of(w, on, state));
+    draft_input(&draft, operand);
+    draft_number(&draft, "element_dtype", TF_VALUE_TYPE, type_of(w, result));
+    finish(w, on, &draft);
+    set_state(w, on, state, output(w, on, def->name, "output_handle", 0));
+    define(on, result, pushes ? operand : output(w, on, def->name, "tensor", 0));
+}
+
 static void add_effect(writer *w, sheet *on, const char *name)
 {
     VEC_PUSH(w->s->arena, &on->effects, name);
@@ -312,10 +372,13 @@ static void write_members(writer *w, site *at)
         int node = at->unit->members.at[i];
         const plugin_spot *spot = &w->r.spots[node];
         plugin_role role = w->s->nodes[node].role;
+        int stack = plugin_stack_of(w->s, def_of(w, node));
         if (spot->unit && node == spot->unit->closers.at[0])
             write_unit(w, &at->sheets[way_of(w, at, node)], spot->unit);
         else if (role == ROLE_COMPUTE)
             write_compute(w, &at->sheets[way_of(w, at, node)], node);
+        else if (stack >= 0)
+            write_stack_access(w, &at->sheets[way_of(w, at, node)], node, stack);
         else if (role >= ROLE_READ)
             write_access(w, &at->sheets[way_of(w, at, node)], node);
     }
@@ -568,6 +631,12 @@ static const char *write_writes(writer *w, sheet *around, const site *at)
 
     for (int i = 0; i < at->written.count; i++) {
         tf_edge state = at->written.at[i];
+        if (stack_behind(w, state) >= 0) {
+            const char *list = value_of(w, around, state);
+            *map_slot(&w->passed, &state, sizeof state) = (void *)list;
+            continue;
+        }
+
         const use *u = &w->uses[-1 - state.node];
         bool is_whole = u->is_assigned || u->has_deltas;
         if (state.port != (is_whole ? STATE_VALUE : STATE_DELTA))
@@ -588,7 +657,8 @@ static const char *write_writes(writer *w, sheet *around, const site *at)
         last = name;
     }
     for (int i = 0; i < at->written.count; i++)
-        w->uses[-1 - at->written.at[i].node] = (use){0};
+        if (stack_behind(w, at->written.at[i]) < 0)
+            w->uses[-1 - at->written.at[i].node] = (use){0};
     return last;
 }
 
@@ -627,7 +697,7 @@ static void write_outermost(writer *w, const plugin_unit *unit)
         VEC_PUSH(arena, awaited, (tf_edge){unit->previous->closers.at[0], TF_CONTROL});
     w->outermost = name_of(w, unit);
     w->device = def_of(w, unit->region->pivot)->device;
-    w->gate = splice_gate(&w->splice, w->outermost, w->device, *awaited);
+    w->gate = splice_gate(&w->splice, new_name(w, w->outermost), w->device, *awaited);
 
     const char *last = write_unit(w, &around, unit);
     for (int i = 0; i < unit->closers.count; i++) {
@@ -640,6 +710,32 @@ static void write_outermost(writer *w, const plugin_unit *unit)
         }
         draft_control(&draft, last);
         finish(w, &around, &draft);
+    }
+}
+
+static bool is_outermost_switch(const writer *w, int node)
+{
+    const plugin_spot *spot = &w->r.spots[node];
+
+    return spot->home && !spot->home->home && spot->opens && !spot->opens->is_loop;
+}
+
+/* Such a Switch vanishes, but what waits for it must still wait for its inputs. */
+static void write_awaited_switches(writer *w)
+{
+    bool *is_written = MEM_NEW(w->s->arena, bool, w->s->count);
+
+    for (int i = 0; i < w->s->count; i++) {
+        const tf_node *def = def_of(w, i);
+        for (int k = 0; k < def->control_count; k++) {
+            int node = def->in[def->input_count + k].node;
+            const tf_node *source = def_of(w, node);
+            int count = source->input_count + source->control_count;
+            if (is_outermost_switch(w, node) && !is_written[node])
+                splice_gate(&w->splice, source->name, source->device,
+                            (plugin_edges){source->in, count, count});
+            is_written[node] = true;
+        }
     }
 }
 
@@ -663,7 +759,8 @@ static void note_inputs(writer *w, int node, plugin_unit *unit, map *exported)
     while (outermost->home)
         outermost = outermost->home;
     for (int i = 0; i < def->input_count + def->control_count; i++) {
-        if (!w->r.spots[def->in[i].node].home)
+        if (!w->r.spots[def->in[i].node].home ||
+            (i >= def->input_count && is_outermost_switch(w, def->in[i].node)))
             VEC_PUSH(w->s->arena, &w->awaited[outermost->time], def->in[i]);
         if (i >= def->input_count)
             continue;
@@ -678,13 +775,16 @@ static void note_inputs(writer *w, int node, plugin_unit *unit, map *exported)
     }
 }
 
-const tf_graph *plugin_rebuild_frames(plugin_survey *s, const map *left)
+const tf_graph *plugin_rebuild_frames(plugin_survey *s, map *left)
 {
-    writer w = {s, plugin_find_regions(s, left), .passed = {.arena = s->arena}};
+    writer w = {s, .passed = {.arena = s->arena}};
     map exported = {.arena = s->arena};
 
-    if (!plugin_find_units(&w.r))
-        return NULL;
+    do {
+        w.r = plugin_find_regions(s, left);
+        if (!plugin_find_units(&w.r))
+            return NULL;
+    } while (plugin_leave_split_stacks(&w.r, left));
     w.splice = splice_new(s);
     w.is_invariant = MEM_NEW(s->arena, bool, s->count);
     w.exports = MEM_NEW(s->arena, plugin_edges, w.r.units.count);
@@ -700,5 +800,6 @@ const tf_graph *plugin_rebuild_frames(plugin_survey *s, const map *left)
     for (int i = 0; i < w.r.units.count; i++)
         if (!w.r.units.at[i]->region->is_left && !w.r.units.at[i]->home)
             write_outermost(&w, w.r.units.at[i]);
+    write_awaited_switches(&w);
     return splice_finish(&w.splice);
 }

@@ -5,7 +5,7 @@
  * one of them must end up inside a cluster. If one does not, all is done again without it.
  *
  *   calls.c    functional nodes as they arrive, whose bodies are fetched
- *   frames.c   lowered loops and branches; regions.c and units.c find them
+ *   frames.c   lowered loops and branches; regions.c, units.c and stacks.c find them
  *   lists.c    keeps tensor lists from crossing the boundary of a cluster
  *   splice.c   the writing of derived graphs
  *   rebuild.c  the attempts */
@@ -26,7 +26,7 @@ plugin_survey *plugin_plan(const plugin_survey *blank);
 
 /* These return NULL if there is nothing to change. `left` is a set of names of nodes. */
 const tf_graph *plugin_fetch_calls(plugin_survey *s, const map *left);
-const tf_graph *plugin_rebuild_frames(plugin_survey *s, const map *left);
+const tf_graph *plugin_rebuild_frames(plugin_survey *s, map *left);
 
 /* Where plugin_fetch_calls looks for bodies: a TFE_Context, or NULL. */
 void plugin_set_eager_context(void *context);
@@ -52,7 +52,7 @@ plugin_splice splice_new(plugin_survey *s);
 const tf_graph *splice_finish(plugin_splice *splice);
 
 /* Adds a node that follows these edges' sources, and is dead if one is. Returns its name. */
-const char *splice_gate(plugin_splice *splice, const char *owner, const char *device,
+const char *splice_gate(plugin_splice *splice, const char *name, const char *device,
                         plugin_edges edges);
 
 /* Adds a ReadVariableOp that follows the gate. */

@@ -59,7 +59,8 @@ static const plugin_arm *arm_on_edge(const finder *f, tf_edge edge)
         return source->arm;
     if (edge.port >= 0 && edge.port < source->opens->ways)
         return &source->opens->arms[edge.port];
-    plugin_leave_region(source->opens);
+    if (source->opens->is_loop)
+        plugin_leave_region(source->opens);
     return source->arm;
 }
 
@@ -180,13 +181,32 @@ static void place_merge(finder *f, int node)
     }
 }
 
+/* In the gradient of a v1 loop, the next step waits through one for accesses to stacks. */
+static bool is_trigger(const tf_node *def)
+{
+    return plugin_is(def, "ControlTrigger");
+}
+
+static void place_trigger(finder *f, int node, plugin_region *loop)
+{
+    const tf_node *def = f->r.s->nodes[node].def;
+
+    f->r.spots[node].arm = &loop->arms[ARM_BODY];
+    for (int i = 0; i < def->control_count; i++)
+        if (!is_within(arm_on_edge(f, def->in[i]), loop->arms))
+            plugin_leave_region(loop);
+}
+
 static void place(finder *f, int node)
 {
     const plugin_survey *s = f->r.s;
     const tf_node *def = s->nodes[node].def;
     plugin_spot *spot = &f->r.spots[node];
+    plugin_region *loop = f->loops[s->nodes[node].condition->frame];
 
-    if (plugin_is_enter(def)) {
+    if (loop && is_trigger(def)) {
+        place_trigger(f, node, loop);
+    } else if (plugin_is_enter(def)) {
         place_enter(f, node);
     } else if (plugin_is_switch(def) && def->input_count == 2) {
         place_switch(f, node);
@@ -195,8 +215,6 @@ static void place(finder *f, int node)
     } else {
         spot->arm = arm_of_inputs(f, def);
     }
-
-    plugin_region *loop = f->loops[s->nodes[node].condition->frame];
     if (loop && plugin_is(def, "LoopCond")) {
         if (loop->pivot >= 0 || spot->arm != loop->arms)
             plugin_leave_region(region_of(spot->arm));
@@ -229,6 +247,8 @@ static bool is_sound_edge(const plugin_regions *r, int reader, int input)
         return is_loop_merge(s, def);
     if (plugin_is_merge(source) && edge.port > 0)
         return false;
+    if (is_trigger(source))
+        return plugin_is_back_edge(def);
     if (!from->arm || !from->arm->region->is_loop || from->arm != from->arm->region->arms)
         return true;
 
@@ -272,6 +292,9 @@ static bool shares_condition(const plugin_regions *r, const plugin_node *n, cons
 
     if (plugin_is_enter(n->def) && tf_int(n->def, "is_constant", false))
         return true;
+    for (int i = 0; i < n->def->input_count + n->def->control_count; i++)
+        if (is_trigger(r->s->nodes[n->def->in[i].node].def))
+            return true; /* It is never dead. */
     if (region->is_loop && arm == region->arms)
         return n->condition == base;
     if (!own->condition)
@@ -318,10 +341,12 @@ static bool can_hold(const plugin_regions *r, int node, const plugin_arm *arm)
 {
     const plugin_node *n = &r->s->nodes[node];
 
+    if (is_trigger(n->def))
+        return arm->region->is_loop && !n->preserved;
     if (n->preserved || !shares_condition(r, n, arm))
         return false;
     switch (n->role) {
-    case ROLE_OUTSIDE: return is_structure(r->s, n->def);
+    case ROLE_OUTSIDE: return is_structure(r->s, n->def) || plugin_stack_of(r->s, n->def) >= 0;
     case ROLE_CONSTANT:
     case ROLE_RELAY:
     case ROLE_COMPUTE: return true;
@@ -350,7 +375,7 @@ static void check_node(const plugin_regions *r, int node, bool has_user)
         plugin_leave_region(around);
     if (!plugin_is_taken(own))
         return;
-    if (n->fed || !n->needed || n->is_listed_by_port || !is_structure(r->s, n->def) ||
+    if (!n->needed || n->is_listed_by_port || !is_structure(r->s, n->def) ||
         !is_on_device(r->s, n, own) || (spot->opens && (n->preserved || !has_user)))
         plugin_leave_region(own);
 }

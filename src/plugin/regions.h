@@ -74,4 +74,10 @@ bool plugin_find_units(plugin_regions *r);
 /* The unit of that region that holds this one, or is this one; or NULL. */
 plugin_unit *plugin_unit_within(plugin_unit *unit, const plugin_region *region);
 
+/* stacks.c. The StackV2 that the node pushes on or pops from, or -1. */
+int plugin_stack_of(const plugin_survey *s, const tf_node *def);
+
+/* Adds to `left` the regions that share a stack with TensorFlow. Returns whether there is any. */
+bool plugin_leave_split_stacks(const plugin_regions *r, map *left);
+
 #endif

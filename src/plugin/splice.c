@@ -26,11 +26,10 @@ const tf_graph *splice_finish(plugin_splice *splice)
     return splice->graph;
 }
 
-const char *splice_gate(plugin_splice *splice, const char *owner, const char *device,
+const char *splice_gate(plugin_splice *splice, const char *name, const char *device,
                         plugin_edges edges)
 {
     const plugin_survey *s = splice->s;
-    const char *name = mem_format(s->arena, "%s/spotweld_gate", owner);
     plugin_edges ports = {0};
     plugin_ints types = {0};
 
