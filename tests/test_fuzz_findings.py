@@ -31,6 +31,18 @@ CASES = {
         x1=np.array(-2, np.int32),
         x2=ramp(3, 1) * -2,
     ),
+    "a slice of a concat of slices, all at run-time offsets, is not too complex": program_of(
+        "tf.concat([x1, x2, x0[..., 1:], x0[..., x3 : tf.shape(x5)[0]]], 4)",
+        "tf.split(v0, 3, 1)[2][:, :, 2:3, :, x4:]",
+        "tf.reduce_sum(v1, 1)",
+        declares=False,
+        x0=ramp(2, 3, 3, 2, 4),
+        x1=ramp(2, 3, 3, 2, 2),
+        x2=ramp(2, 3, 3, 2, 5),
+        x3=np.array(1, np.int32),
+        x4=np.array(2, np.int32),
+        x5=ramp(3),
+    ),
 }
 
 

@@ -4,7 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_TERMS = 96 };
+/* Slices of concats at run-time offsets multiply out to hundreds of terms, but only rarely. */
+enum { USUAL_TERMS = 96, MAX_TERMS = 1024 };
 
 /* Bounds beyond this are widened, so that sums of them stay exact. */
 #define LARGEST_BOUND 0x1p56L
@@ -177,11 +178,13 @@ static sym_term multiply_terms(const sym_term *a, const sym_term *b)
 /* a + the product of the terms of b and c. */
 static const sym *multiply_add(const sym *a, const sym *b, const sym_term *c, int c_count)
 {
-    sym_term terms[MAX_TERMS];
-    int count = a->term_count;
+    sym_term room[USUAL_TERMS];
+    int count = a->term_count, most = count + b->term_count * c_count;
 
-    if (count + b->term_count * c_count > MAX_TERMS)
+    if (most > MAX_TERMS)
         too_complex();
+
+    sym_term *terms = most > USUAL_TERMS ? MEM_NEW(a->table->arena, sym_term, most) : room;
     memcpy(terms, a->terms, (size_t)count * sizeof *terms);
     for (int i = 0; i < b->term_count; i++)
         for (int j = 0; j < c_count; j++)
@@ -237,8 +240,8 @@ static bool divide_term(const sym_term *a, const sym_term *b, sym_term *quotient
 
 void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sym **remainder)
 {
-    sym_term terms[MAX_TERMS], part;
-    int count = 0;
+    sym_term room[USUAL_TERMS], *terms = room, part;
+    int count = 0, capacity = USUAL_TERMS;
 
     /* Taking a term away changes only lesser terms, so the search goes on from its place. */
     for (int i = 0; i < a->term_count;) {
@@ -248,6 +251,7 @@ void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sy
         }
         if (count == MAX_TERMS)
             too_complex();
+        terms = mem_grow(a->table->arena, terms, count, &capacity, sizeof *terms);
         terms[count++] = part;
         part.coefficient = -part.coefficient;
         a = multiply_add(a, b, &part, 1);
