@@ -165,7 +165,8 @@ def test_a_frozen_graph_holds_no_cluster(sw):
     with tf.Graph().as_default() as graph, tf.device("/job:localhost/replica:0/task:0/cpu:0"):
         tf.tanh(v1.placeholder(tf.float32, [None, 8], name="x") @ W * 2.0, name="y")
     placed = v1.wrap_function(lambda: v1.import_graph_def(graph.as_graph_def(), name=""), [])
-    for function in (Model().__call__.get_concrete_function(), placed.prune("x:0", "y:0")):
+    model = Model()
+    for function in (model.__call__.get_concrete_function(), placed.prune("x:0", "y:0")):
         frozen = convert_to_constants.convert_variables_to_constants_v2(function)
         assert b"potweld" not in frozen.graph.as_graph_def().SerializeToString()
     assert observe.run(frozen, tf.constant(X)).clusters == 1
