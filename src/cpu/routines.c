@@ -232,6 +232,8 @@ void cpu_plan_routine(kernel_routine *r, int threads)
         int64_t row_work = r->length * size + 256 * r->inner; /* Ranking is far from streaming. */
         r->tasks = task_count(r->outer * row_work, cpu_min(most, r->outer));
         r->scratch_bytes = (sorts_rows(r) ? 2 * r->length : r->inner) * (int64_t)sizeof(candidate);
+    } else if (r->op != OP_SCATTER) {
+        cpu_plan_selection(r, threads);
     } else {
         /* Every task reads all indices, so that with narrow rows only the copy gains by tasks. */
         int64_t row_bytes = r->inner * size;
@@ -250,6 +252,8 @@ void cpu_run_routine(const cpu_kernels *kernels, const kernel_routine *routine,
         scan(typed, routine, in[0], out, task);
     else if (routine->op == OP_TOP_K)
         top_k(typed, routine, in[0], out, task, scratch);
-    else
+    else if (routine->op == OP_SCATTER)
         scatter(typed, routine, in, out, task);
+    else
+        cpu_run_selection(routine, in[0], out, task, scratch);
 }

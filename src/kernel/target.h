@@ -60,12 +60,12 @@ typedef struct {
     const int64_t *args;
 } kernel_gemm_data;
 
-/* A scan, top_k or scatter (see ops/build.h) on dense tensors, with a result that is not empty. */
+/* A scan, top_k, nonzero, first_equal or scatter (see ops/build.h) on dense tensors, with a result that is not empty. */
 typedef struct {
     ops_id op, combine;
     ir_dtype dtype, index_dtype;
     bool exclusive, reverse;
-    /* scan: [outer, length, inner]. top_k: [outer, length] gives [outer, inner].
+    /* scan: [outer, length, inner]. The next three: [outer, length] gives [outer, inner].
      * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */
     int64_t outer, length, inner;
     int64_t tasks, scratch_bytes; /* Set by plan_routine; the scratch is for each seat. */

@@ -284,6 +284,16 @@ const ir_node *ops_top_k(ir_graph *g, const ir_node *x, const sym *k)
     return ops_emit(g, OP_TOP_K, 1, &x, 1, &IR_SIZES("k", 1, &k));
 }
 
+const ir_node *ops_nonzero(ir_graph *g, const ir_node *mask, const sym *k)
+{
+    return ops_emit(g, OP_NONZERO, 1, &mask, 1, &IR_SIZES("k", 1, &k));
+}
+
+const ir_node *ops_first_equal(ir_graph *g, const ir_node *rows)
+{
+    return ops_emit(g, OP_FIRST_EQUAL, 1, &rows, 0, NULL);
+}
+
 static const ir_node *with_batch(ir_graph *g, const ir_node *matrices, ir_shape batch)
 {
     ir_shape_push(&batch, matrices->shape.dim[matrices->shape.rank - 2]);

@@ -93,6 +93,12 @@ const ir_node *ops_scan(ir_graph *g, ops_id combine, const ir_node *x, int axis,
  * first. NaN counts as larger than any number. The caller sees that k fits. */
 const ir_node *ops_top_k(ir_graph *g, const ir_node *x, const sym *k);
 
+/* The i32 positions of the first k true elements of a bool vector; 0 for each that is lacking. */
+const ir_node *ops_nonzero(ir_graph *g, const ir_node *mask, const sym *k);
+
+/* For each row of an i32 or i64 matrix, the position of the first equal row, as i32 [rows, 1]. */
+const ir_node *ops_first_equal(ir_graph *g, const ir_node *rows);
+
 /* [batch..., m, k] by [batch..., k, n], of one dtype other than bool; the batch dimensions
  * broadcast. The result has the dtype's accumulator. Transposed operands cost nothing. */
 const ir_node *ops_contract(ir_graph *g, const ir_node *a, const ir_node *b);

@@ -1,8 +1,7 @@
 /* Composites that read or write at positions given by data. */
-#include "ops/lower.h"
+#include "ops/indexing.h"
 
-/* A gather whose indices are checked. The table may be empty if the result is. */
-static const ir_node *checked_gather(ir_graph *g, const ir_node *n, const ir_node *table,
+const ir_node *ops_checked_gather(ir_graph *g, const ir_node *n, const ir_node *table,
                                      const ir_node *indices, int axis, int batch_dims)
 {
     ir_shape shape = table->shape;
@@ -42,10 +41,30 @@ const ir_node *ops_lower_take(ir_graph *g, const ir_node *n)
         ir_reject(g, n,
                   "params %s and indices %s do not share %lld batch dimensions before axis %d",
                   ops_shape_text(g, table), ops_shape_text(g, indices), (long long)given, axis);
-    return checked_gather(g, n, table, indices, axis, (int)batch_dims);
+    return ops_checked_gather(g, n, table, indices, axis, (int)batch_dims);
 }
 
-/* The last axis of the indices holds coordinates. They become one index into merged axes. */
+const ir_node *ops_merge_coordinates(ir_graph *g, const ir_node *indices, const ir_shape *shape,
+                                     int depth)
+{
+    ir_shape points = indices->shape;
+    int last = --points.rank;
+    ir_dtype dtype = ops_position_type(g, ir_product(g, shape, 0, depth));
+    const ir_node *row = ops_filled(g, dtype, 0, &points);
+    indices = ops_as_indices(g, indices);
+    for (int i = 0; i < depth; i++) {
+        const sym *start = ir_size(g, i);
+        const ir_node *at = ops_slice(g, indices, last, start, ir_size(g, 1), 1);
+        at = ops_reshape(g, at, &points);
+        ops_check_indices(g, at, shape->dim[i], ir_count(g, at), "index");
+        at = ops_cast(g, at, dtype);
+        row = i == 0 ? at
+                     : OPS_FORMULA(g, "row at size: row * size + at", row, at,
+                                   ops_size(g, dtype, shape->dim[i]));
+    }
+    return row;
+}
+
 const ir_node *ops_lower_take_nd(ir_graph *g, const ir_node *n)
 {
     const ir_node *table = n->in[0], *indices = ops_as_indices(g, n->in[1]);
@@ -60,26 +79,13 @@ const ir_node *ops_lower_take_nd(ir_graph *g, const ir_node *n)
     points.rank = last;
     const sym *count = ir_product(g, &points, 0, last);
     const ir_node *rows = ops_merge_axes(g, table, 0, depth);
-    ir_dtype dtype = ops_position_type(g, rows->shape.dim[0]);
-
-    const ir_node *row = ops_filled(g, dtype, 0, &points);
     if (ops_ask_is(g, ir_count(g, table), 0)) {
         if (!ops_ask_is(g, count, 0))
             ir_reject(g, n, "indices %s ask for entries, but params %s is empty",
                       ops_shape_text(g, indices), ops_shape_text(g, table));
-        return checked_gather(g, n, rows, row, 0, 0);
+        return ops_checked_gather(g, n, rows, ops_filled(g, IR_I32, 0, &points), 0, 0);
     }
-    for (int i = 0; i < depth; i++) {
-        const sym *start = ir_size(g, i);
-        const ir_node *at = ops_slice(g, indices, last, start, ir_size(g, 1), 1);
-        at = ops_reshape(g, at, &points);
-        ops_check_indices(g, at, table->shape.dim[i], count, "index");
-        at = ops_cast(g, at, dtype);
-        row = i == 0 ? at
-                     : OPS_FORMULA(g, "row at size: row * size + at", row, at,
-                                   ops_size(g, dtype, table->shape.dim[i]));
-    }
-    return ops_gather(g, rows, row, 0, 0);
+    return ops_gather(g, rows, ops_merge_coordinates(g, indices, &table->shape, depth), 0, 0);
 }
 
 const ir_node *ops_lower_one_hot(ir_graph *g, const ir_node *n)
@@ -95,9 +101,7 @@ const ir_node *ops_lower_one_hot(ir_graph *g, const ir_node *n)
     return ops_select(g, hot, n->in[2], n->in[3]);
 }
 
-/* Combines each slice of data into the row that its id names, starting from `initial`. The shape of
- * the ids must start that of the data. */
-static const ir_node *scatter_rows(ir_graph *g, ops_id combine, const ir_node *initial,
+const ir_node *ops_scatter_rows(ir_graph *g, ops_id combine, const ir_node *initial,
                                    const sym *rows, const ir_node *ids, const ir_node *data)
 {
     int rank = ids->shape.rank;
@@ -111,11 +115,18 @@ static const ir_node *scatter_rows(ir_graph *g, ops_id combine, const ir_node *i
         wide = ir_is_float(dtype) ? IR_F32 : IR_I32;
     data = ops_cast(g, ops_merge_axes(g, data, 1, data->shape.rank), wide);
     ir_shape flat = {2, {rows, data->shape.dim[1]}};
-    const ir_node *target = ops_broadcast(g, ops_cast(g, initial, wide), &flat);
+    const ir_node *target = ops_cast(g, initial, wide);
+    target = target->shape.rank ? ops_reshape(g, target, &flat) : ops_broadcast(g, target, &flat);
     return ops_reshape(g, ops_cast(g, ops_scatter(g, combine, target, ids, data), dtype), &shape);
 }
 
-static void need_prefix(ir_graph *g, const ir_node *n, const ir_node *ids, const ir_node *data)
+const ir_node *ops_count_ids(ir_graph *g, const sym *rows, const ir_node *ids)
+{
+    const ir_node *ones = ops_filled(g, IR_I32, 1, &ids->shape);
+    return ops_scatter_rows(g, OP_ADD, ops_integer(g, IR_I32, 0), rows, ids, ones);
+}
+
+void ops_need_prefix(ir_graph *g, const ir_node *n, const ir_node *ids, const ir_node *data)
 {
     if (!ops_ask_starts_with(&data->shape, &ids->shape))
         ir_reject(g, n, "the data's shape %s does not start with that of its indices, %s",
@@ -149,7 +160,7 @@ const ir_node *ops_lower_invert_permutation(ir_graph *g, const ir_node *n)
     }
     const ir_node *positions = ops_iota(g, n->dtype, &x->shape, 0);
     const ir_node *inverse =
-        scatter_rows(g, OP_COPY, ops_integer(g, n->dtype, -1), size, x, positions);
+        ops_scatter_rows(g, OP_COPY, ops_integer(g, n->dtype, -1), size, x, positions);
     const ir_node *ok = ops_reduce_all(g, OP_MIN, OPS_FORMULA(g, "i: i >= 0", inverse));
     ops_check(g, ok, "[{}] is not a permutation", 1, &x, IR_MAX_RANK);
     return inverse;
@@ -204,7 +215,7 @@ const ir_node *ops_lower_stitch(ir_graph *g, const ir_node *n)
     const ir_node **rows = MEM_NEW(g->context->scratch, const ir_node *, count);
     for (int i = 0; i < count; i++) {
         const ir_node *indices = n->in[1 + i], *data = n->in[1 + count + i];
-        need_prefix(g, n, indices, data);
+        ops_need_prefix(g, n, indices, data);
         ids[i] = ops_merge_axes(g, indices, 0, indices->shape.rank);
         rows[i] = ops_merge_axes(g, data, 0, indices->shape.rank);
         ir_shape like_first = rows[i]->shape;
@@ -220,18 +231,23 @@ const ir_node *ops_lower_stitch(ir_graph *g, const ir_node *n)
         return known;
     const sym *length = ops_read_count(g, n, n->in[0], "the length");
     ops_check_indices(g, indices, length, indices->shape.dim[0], "index");
-    return scatter_rows(g, OP_COPY, ops_scalar(g, n->dtype, 0), length, indices, data);
+    return ops_scatter_rows(g, OP_COPY, ops_scalar(g, n->dtype, 0), length, indices, data);
+}
+
+const ir_node *ops_is_ordered(ir_graph *g, ops_id order, const ir_node *x)
+{
+    const sym *zero = ir_size(g, 0), *size = x->shape.dim[0];
+    const sym *pairs = sym_max(sym_plus(size, -1), zero);
+    const ir_node *left = ops_slice(g, x, 0, zero, pairs, 1);
+    const ir_node *right = ops_slice(g, x, 0, sym_sub(size, pairs), pairs, 1);
+    return ops_reduce_all(g, OP_MIN, ops_binary(g, order, left, right));
 }
 
 const ir_node *ops_lower_segment_count(ir_graph *g, const ir_node *n)
 {
     const ir_node *ids = n->in[0];
     ops_need_rank(g, n, ids, 1, "segment_ids");
-    const sym *zero = ir_size(g, 0), *size = ids->shape.dim[0];
-    const sym *pairs = sym_max(sym_plus(size, -1), zero);
-    const ir_node *left = ops_slice(g, ids, 0, zero, pairs, 1);
-    const ir_node *right = ops_slice(g, ids, 0, sym_sub(size, pairs), pairs, 1);
-    const ir_node *sorted = ops_reduce_all(g, OP_MIN, ops_binary(g, OP_LE, left, right));
+    const ir_node *sorted = ops_is_ordered(g, OP_LE, ids);
     ops_check(g, sorted, "segment ids are not increasing", 0, NULL, 0);
     const ir_node *least = ops_reduce_all(g, OP_MIN, ids);
     ops_check(g, OPS_FORMULA(g, "id: id >= 0", least), "segment id {} is negative", 1, &least, 1);
@@ -252,17 +268,16 @@ const ir_node *ops_lower_segments(ir_graph *g, const ir_node *n)
 {
     const ir_node *data = n->in[0], *ids = n->in[1];
     ops_need_rank(g, n, ids, 1, "segment_ids");
-    need_prefix(g, n, ids, data);
+    ops_need_prefix(g, n, ids, data);
     const sym *rows = ops_read_count(g, n, n->in[2], "the number of segments");
     ops_id combine = ops_combiner(n);
     const ir_node *result =
-        scatter_rows(g, combine, identity_of(g, combine, n->dtype), rows, ids, data);
+        ops_scatter_rows(g, combine, identity_of(g, combine, n->dtype), rows, ids, data);
     bool is_mean = ir_int(n, "mean", 0);
     if (!is_mean && (combine == OP_ADD || combine == OP_MUL))
         return result;
 
-    const ir_node *ones = ops_filled(g, IR_I32, 1, &ids->shape);
-    const ir_node *members = scatter_rows(g, OP_ADD, ops_integer(g, IR_I32, 0), rows, ids, ones);
+    const ir_node *members = ops_count_ids(g, rows, ids);
     while (members->shape.rank < result->shape.rank)
         members = ops_insert_axis(g, members, 1);
     const ir_node *any = OPS_FORMULA(g, "members: members > 0", members);
@@ -282,7 +297,7 @@ static const ir_node *finite_identity_of(ir_graph *g, ops_id combine, ir_dtype d
 const ir_node *ops_lower_unsorted_segments(ir_graph *g, const ir_node *n)
 {
     const ir_node *data = n->in[0], *ids = n->in[1];
-    need_prefix(g, n, ids, data);
+    ops_need_prefix(g, n, ids, data);
     const sym *rows = ops_read_count(g, n, n->in[2], "num_segments");
     const ir_node *shown[2] = {ops_cast(g, ops_reduce_all(g, OP_MAX, ids), IR_I64)};
     shown[1] = ops_size(g, IR_I64, rows);
@@ -290,5 +305,5 @@ const ir_node *ops_lower_unsorted_segments(ir_graph *g, const ir_node *n)
     ops_check(g, ops_unless_empty(g, ok, ir_count(g, data)), "segment id {} is not in [0, {})", 2,
               shown, 1);
     ops_id combine = ops_combiner(n);
-    return scatter_rows(g, combine, finite_identity_of(g, combine, n->dtype), rows, ids, data);
+    return ops_scatter_rows(g, combine, finite_identity_of(g, combine, n->dtype), rows, ids, data);
 }

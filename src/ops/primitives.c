@@ -98,6 +98,18 @@ ir_dtype ops_dtype_top_k(ir_graph *g, const ir_node *n)
     return IR_I32;
 }
 
+ir_dtype ops_dtype_nonzero(ir_graph *g, const ir_node *n)
+{
+    same_if(g, n, true, false, false);
+    return IR_I32;
+}
+
+ir_dtype ops_dtype_first_equal(ir_graph *g, const ir_node *n)
+{
+    ops_dtype_integer(g, n);
+    return IR_I32;
+}
+
 ir_dtype ops_dtype_contract(ir_graph *g, const ir_node *n)
 {
     return ir_accumulator(ops_dtype_number(g, n));
@@ -341,6 +353,21 @@ ir_shape ops_shape_top_k(ir_graph *g, const ir_node *n)
         ir_reject(g, n, "it needs one k, and an input that is not a scalar");
     shape.dim[shape.rank - 1] = k->sizes[0];
     return shape;
+}
+
+ir_shape ops_shape_nonzero(ir_graph *g, const ir_node *n)
+{
+    if (n->in[0]->shape.rank != 1)
+        ir_reject(g, n, "it needs a vector");
+    return ops_shape_top_k(g, n);
+}
+
+ir_shape ops_shape_first_equal(ir_graph *g, const ir_node *n)
+{
+    need_indices(g, n, n->in[0]);
+    if (n->in[0]->shape.rank != 2)
+        ir_reject(g, n, "it needs a matrix");
+    return (ir_shape){2, {n->in[0]->shape.dim[0], ir_size(g, 1)}};
 }
 
 ir_shape ops_shape_contract(ir_graph *g, const ir_node *n)

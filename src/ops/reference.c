@@ -330,6 +330,27 @@ static void top_k(const step *s)
     }
 }
 
+static void nonzero(const step *s)
+{
+    for (int64_t i = 0, found = 0; i < s->in->dim[0] && found < s->out.dim[0]; i++)
+        if (ir_load_integer(IR_BOOL, s->in->data, i))
+            ir_store_integer(IR_I32, s->out.data, found++, i);
+}
+
+static void first_equal(const step *s)
+{
+    int64_t width = s->in->dim[1];
+    size_t bytes = (size_t)(width * ir_dtype_size(s->in->dtype));
+    int32_t *first = s->out.data;
+    map seen = {.arena = s->arena};
+
+    for (int32_t i = 0; bytes && i < s->out.dim[0]; i++) {
+        void **slot = map_slot(&seen, element(s->in, i * width), bytes);
+        first[i] = *slot ? *(const int32_t *)*slot : i;
+        *slot = &first[i];
+    }
+}
+
 /* Adds a scalar times a row to a row, of f64 or of u64. */
 static void add_multiple(ir_dtype dtype, void *total, const void *scalar, const void *row,
                          int64_t n)
@@ -396,6 +417,8 @@ ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor
     case OP_REDUCE: reduce(&s); break;
     case OP_SCAN: scan(&s); break;
     case OP_TOP_K: top_k(&s); break;
+    case OP_NONZERO: nonzero(&s); break;
+    case OP_FIRST_EQUAL: first_equal(&s); break;
     case OP_CONTRACT: contract(&s); break;
     default: ERROR_ASSERT(ops_has(n, OP_MAP)); elementwise(&s);
     }

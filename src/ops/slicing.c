@@ -143,6 +143,45 @@ const ir_node *ops_lower_strided_slice(ir_graph *g, const ir_node *n)
     return ops_reshape(g, x, &s.shape);
 }
 
+/* A value that broadcasts to the selection, with one axis for each of x. */
+static const ir_node *fit_selection(ir_graph *g, const ir_node *value, const selection *s, int rank)
+{
+    while (value->shape.rank > s->shape.rank && ops_ask_is(g, value->shape.dim[0], 1))
+        value = ops_drop_axes(g, value, 1);
+    ir_shape taken = {0};
+    for (int i = 0; i < rank; i++)
+        ir_shape_push(&taken, s->spans[i].size);
+    return ops_reshape(g, ops_broadcast(g, value, &s->shape), &taken);
+}
+
+/* One pass, in which each element finds out whether the slice has it, and where. */
+const ir_node *ops_lower_strided_update(ir_graph *g, const ir_node *n)
+{
+    const ir_node *x = n->in[0];
+    selection s = select_strided(g, n, &x->shape);
+    if (ops_ask_is(g, ir_product(g, &s.shape, 0, s.shape.rank), 0))
+        return x;
+    const ir_node *value = fit_selection(g, n->in[4], &s, x->shape.rank);
+    const ir_node *is_inside = ops_integer(g, IR_BOOL, 1);
+    for (int i = 0; i < x->shape.rank; i++) {
+        span own = s.spans[i];
+        if (own.step == 1 && own.size == x->shape.dim[i])
+            continue;
+        const ir_node *at[4] = {ops_iota(g, IR_I64, &(ir_shape){1, {x->shape.dim[i]}}, 0)};
+        at[0] = ops_binary(g, OP_SUB, at[0], ops_size(g, IR_I64, own.start));
+        at[1] = ops_integer(g, IR_I64, own.step);
+        at[2] = own.step == 1 ? at[0] : ops_binary(g, OP_DIV, at[0], at[1]);
+        at[3] = ops_size(g, IR_I64, own.size);
+        const ir_node *is_hit = ops_formula(g, "at step k size: k * step == at & k >= 0 & k < size", at);
+        while (is_hit->shape.rank < x->shape.rank - i)
+            is_hit = ops_insert_axis(g, is_hit, 1);
+        is_inside = ops_binary(g, OP_AND, is_inside, is_hit);
+        if (!sym_is(own.size, 1))
+            value = ops_gather(g, value, at[2], i, 0);
+    }
+    return ops_select(g, is_inside, value, x);
+}
+
 const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *before,
                             const sym *after, const ir_node *value)
 {

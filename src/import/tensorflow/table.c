@@ -59,6 +59,17 @@ enum {
 #define POOL "ksize strides padding explicit_paddings"
 #define NORM "epsilon exponential_avg_factor is_training"
 #define CORNERS "align_corners half_pixel_centers"
+#define SCATTER(name, op, dtypes, attrs) {name, op, MAP, dtypes, "-bad_indices_policy " attrs, .refuse = tf_refuse_index_policy}
+
+/* TensorFlow tells the two zeros of a 16-bit float apart only if their hashes differ enough. */
+#define UNIQUE(name, results) {name, OP_UNIQUE, MAP, BOOL | INTEGER | WIDE, .outputs = (results), .import = tf_import_unique}
+
+/* A sparse segment reduction in its two forms, and its two gradients. */
+#define SPARSE_SEGMENT(name, dtypes, attrs) \
+    {"SparseSegment" name, OP_SPARSE_SEGMENTS, MAP, dtypes, "-sparse_gradient " attrs, .import = tf_import_sparse_segments}, \
+    {"SparseSegment" name "WithNumSegments", OP_SPARSE_SEGMENTS, MAP, dtypes, "-sparse_gradient " attrs}, \
+    {"SparseSegment" name "Grad", OP_SPARSE_SEGMENTS_GRAD, MAP, FLOAT, attrs}, \
+    {"SparseSegment" name "GradV2", OP_SPARSE_SEGMENTS_ROWS, MAP, FLOAT, attrs, .outputs = "T Tidx", .import = tf_import_sparse_segments_rows}
 
 /* clang-format off */
 static const tf_row rows[] = {
@@ -288,6 +299,30 @@ static const tf_row rows[] = {
     {"ResizeBilinearGrad",        OP_RESIZE_GRAD, MAP, FLOAT, CORNERS " bilinear=1",
      .tags = "out0=NHWC"},
     {"MirrorPadGrad", OP_MIRROR_PAD_GRAD, MAP, NUMBER, "mode", .refuse = tf_refuse_mirror_mode},
+    SPARSE_SEGMENT("Sum",   NUMBER, ""),
+    SPARSE_SEGMENT("Mean",  FLOAT,  "mean=1"),
+    SPARSE_SEGMENT("SqrtN", FLOAT,  "mean=1 root=1"),
+    SCATTER("ScatterNd",               OP_SCATTER_NEW,  ANY,    ""),
+    SCATTER("ScatterNdNonAliasingAdd", OP_SCATTER_INTO, NUMBER, "combine=add"),
+    SCATTER("TensorScatterUpdate",     OP_SCATTER_INTO, ANY,    "combine=copy"),
+    SCATTER("TensorScatterAdd",        OP_SCATTER_INTO, NUMBER, "combine=add"),
+    SCATTER("TensorScatterSub",        OP_SCATTER_INTO, NUMBER, "combine=add negate=1"),
+    SCATTER("TensorScatterMin",        OP_SCATTER_INTO, NUMBER, "combine=min"),
+    SCATTER("TensorScatterMax",        OP_SCATTER_INTO, NUMBER, "combine=max"),
+    UNIQUE("Unique",             "T out_idx"),
+    UNIQUE("UniqueV2",           "T out_idx"),
+    UNIQUE("UniqueWithCounts",   "T out_idx out_idx"),
+    UNIQUE("UniqueWithCountsV2", "T out_idx out_idx"),
+    {"TensorStridedSliceUpdate", OP_STRIDED_UPDATE, MAP, ANY, MASKS},
+    {"Where",            OP_WHERE,       MAP, ANY, .outputs = "i64", .import = tf_import_where},
+    {"DynamicPartition", OP_COMPRESS,    MAP, ANY, "-num_partitions", .repeat = "num_partitions",
+     .refuse = tf_refuse_many_partitions, .import = tf_import_partition},
+    {"ParallelDynamicStitch", OP_STITCH, MAP, ANY, "-N", .import = tf_import_stitch},
+    {"SparseToDense",    OP_DENSIFY,     MAP, ANY, "validate_indices"},
+    {"Bincount",         OP_BINS,        MAP, INDEX | WIDE, "flat=1"},
+    {"DenseBincount",    OP_BINS,        MAP, INDEX | WIDE, "binary_output"},
+    {"SparseBincount",   OP_SPARSE_BINS, MAP, INDEX | WIDE, "binary_output"},
+    {"RaggedBincount",   OP_RAGGED_BINS, MAP, INDEX | WIDE, "binary_output"},
 
     {"Sum",           OP_REDUCTION, MAP, NUMBER, "combine=add keep_dims", .import = tf_import_sum},
     {"Prod",          OP_REDUCTION, MAP, NUMBER, "combine=mul keep_dims"},

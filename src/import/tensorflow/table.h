@@ -84,6 +84,15 @@ const ir_node *tf_emit(tf_site *s);
 
 const char *tf_refuse_convolution(const tf_node *node);
 const char *tf_refuse_fused_convolution(const tf_node *node);
+/* sparse.c: the functions of the rows with sizes that depend on data. */
+
+const char *tf_refuse_many_partitions(const tf_node *node);
+
+const ir_node *tf_import_where(tf_site *s);
+const ir_node *tf_import_partition(tf_site *s);
+const ir_node *tf_import_unique(tf_site *s);
+const ir_node *tf_import_sparse_segments(tf_site *s);
+const ir_node *tf_import_sparse_segments_rows(tf_site *s);
 
 /* images.c */
 

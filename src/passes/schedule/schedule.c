@@ -129,7 +129,7 @@ static void plan_routine(planner *p, const nest_group *group, const ir_node *n, 
     nest->extent[0] = ir_count(p->g, n);
     nest->routine.call = (kernel_routine){
         .op = ops_id_of(n),
-        .combine = ops_is(n, OP_TOP_K) ? OP_MAX : ops_combiner(n),
+        .combine = ir_find_attr(n, "combine") ? ops_combiner(n) : OP_MAX,
         .dtype = n->in[0]->dtype,
         .index_dtype = ops_is(n, OP_SCATTER) ? n->in[1]->dtype : IR_I32,
         .exclusive = ir_int(n, "exclusive", 0),
