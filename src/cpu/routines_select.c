@@ -14,8 +14,9 @@ enum {
 typedef int32_t quad __attribute__((vector_size(16)));
 
 /* For four bools as bits: the positions of the true ones. */
-static const quad true_places[16] = {{0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
-                                     {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+static const quad true_places[16] = {{0},    {0},       {1},       {0, 1},      {2},    {0, 2},
+                                     {1, 2}, {0, 1, 2}, {3},       {0, 3},      {1, 3}, {0, 1, 3},
+                                     {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 

@@ -60,7 +60,8 @@ typedef struct {
     const int64_t *args;
 } kernel_gemm_data;
 
-/* A scan, top_k, nonzero, first_equal or scatter (see ops/build.h) on dense tensors, with a result that is not empty. */
+/* A scan, top_k, nonzero, first_equal or scatter (see ops/build.h) on dense tensors, with a result
+ * that is not empty. */
 typedef struct {
     ops_id op, combine;
     ir_dtype dtype, index_dtype;

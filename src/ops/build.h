@@ -39,7 +39,8 @@ const ir_node *ops_iota(ir_graph *g, ir_dtype dtype, const ir_shape *shape, int 
 /* Operands broadcast against each other by NumPy's rule. */
 const ir_node *ops_unary(ir_graph *g, ops_id op, const ir_node *x);
 const ir_node *ops_binary(ir_graph *g, ops_id op, const ir_node *a, const ir_node *b);
-const ir_node *ops_select(ir_graph *g, const ir_node *condition, const ir_node *a, const ir_node *b);
+const ir_node *ops_select(ir_graph *g, const ir_node *condition, const ir_node *a,
+                          const ir_node *b);
 const ir_node *ops_cast(ir_graph *g, const ir_node *x, ir_dtype dtype);
 const ir_node *ops_bitcast(ir_graph *g, const ir_node *x, ir_dtype dtype);
 

@@ -2,7 +2,7 @@
 #include "ops/indexing.h"
 
 const ir_node *ops_checked_gather(ir_graph *g, const ir_node *n, const ir_node *table,
-                                     const ir_node *indices, int axis, int batch_dims)
+                                  const ir_node *indices, int axis, int batch_dims)
 {
     ir_shape shape = table->shape;
     shape.rank = axis;
@@ -102,7 +102,7 @@ const ir_node *ops_lower_one_hot(ir_graph *g, const ir_node *n)
 }
 
 const ir_node *ops_scatter_rows(ir_graph *g, ops_id combine, const ir_node *initial,
-                                   const sym *rows, const ir_node *ids, const ir_node *data)
+                                const sym *rows, const ir_node *ids, const ir_node *data)
 {
     int rank = ids->shape.rank;
     ids = ops_merge_axes(g, ops_as_indices(g, ids), 0, rank);

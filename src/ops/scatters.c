@@ -7,7 +7,8 @@
 static int scatter_depth(ir_graph *g, const ir_node *n, const ir_shape *shape,
                          const ir_node *indices, const ir_node *updates)
 {
-    ops_need_least_rank(g, n, indices, 1, "indices");
+    bool is_empty = ops_ask_is(g, ir_count(g, indices), 0);
+    ops_need_least_rank(g, n, indices, is_empty ? 1 : 2, "indices");
     ops_need_least_rank(g, n, updates, 1, "updates");
     ir_shape expected = indices->shape;
     const sym *coordinates = expected.dim[--expected.rank];
@@ -20,7 +21,7 @@ static int scatter_depth(ir_graph *g, const ir_node *n, const ir_shape *shape,
     if (!ops_ask_same_shape(&expected, &updates->shape))
         ir_reject(g, n, "updates must have shape %s, but have %s", ir_shape_text(g, &expected),
                   ops_shape_text(g, updates));
-    bool is_idle = ops_ask_is(g, ir_count(g, indices), 0) && ops_ask_is(g, ir_count(g, updates), 0);
+    bool is_idle = is_empty && ops_ask_is(g, ir_count(g, updates), 0);
     if (!is_idle && (depth == 0 || ops_ask_is(g, ir_product(g, shape, 0, shape->rank), 0)))
         ir_reject(g, n, "indices %s name no element of shape %s", ops_shape_text(g, indices),
                   ir_shape_text(g, shape));

@@ -52,7 +52,8 @@ const ir_node *ops_lower_where(ir_graph *g, const ir_node *n)
     for (int i = shape->rank - 1; i > 0; i--) {
         const ir_node *size = ops_size(g, IR_I32, shape->dim[i]);
         const ir_node *before = ops_binary(g, OP_DIV, rest, size);
-        const ir_node *own = OPS_FORMULA(g, "all before size: all - before * size", rest, before, size);
+        const ir_node *own =
+            OPS_FORMULA(g, "all before size: all - before * size", rest, before, size);
         coordinates[i] = ops_cast(g, own, n->dtype);
         rest = before;
     }

@@ -172,7 +172,8 @@ const ir_node *ops_lower_strided_update(ir_graph *g, const ir_node *n)
         at[1] = ops_integer(g, IR_I64, own.step);
         at[2] = own.step == 1 ? at[0] : ops_binary(g, OP_DIV, at[0], at[1]);
         at[3] = ops_size(g, IR_I64, own.size);
-        const ir_node *is_hit = ops_formula(g, "at step k size: k * step == at & k >= 0 & k < size", at);
+        const ir_node *is_hit =
+            ops_formula(g, "at step k size: k * step == at & k >= 0 & k < size", at);
         while (is_hit->shape.rank < x->shape.rank - i)
             is_hit = ops_insert_axis(g, is_hit, 1);
         is_inside = ops_binary(g, OP_AND, is_inside, is_hit);

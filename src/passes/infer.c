@@ -11,6 +11,7 @@ typedef struct {
     const ir_node **image;  /* Of each node of `prepared`, by id. */
     const ir_node *current; /* The one being rebuilt. */
     int equalities;         /* Those that the inputs of this round reflect. */
+    int next;               /* The id of the node with which rebuild_rest starts. */
 } inference;
 
 static ir_shape input_shape(ir_context *context, const ir_node *input, int index)
@@ -60,12 +61,10 @@ static const ir_attr *own_attrs(ir_graph *g, const ir_node *n)
     return attrs ? attrs : n->attrs;
 }
 
-static void rebuild(void *state)
+static void rebuild_inputs(inference *f)
 {
-    inference *f = state;
     const ir_graph *old = f->prepared;
     ir_graph *g = f->g;
-    ir_nodes in = {0}, control = {0};
 
     for (int i = 0; i < old->inputs.count; i++) {
         const ir_node *input = old->inputs.at[i];
@@ -75,11 +74,30 @@ static void rebuild(void *state)
         f->image[input->id] = ops_shaped_input(g, input->dtype, &shape, ir_int(input, "stable", 0));
     }
     f->equalities = g->context->sizes->equalities;
+    f->next = 0;
+}
 
-    for (int i = 0; i < old->nodes.count; i++) {
+static bool has_operands(const inference *f, const ir_node *n)
+{
+    for (int i = 0; i < n->input_count + n->control_count; i++)
+        if (!f->image[(i < n->input_count ? n->in[i] : n->control[i - n->input_count])->id])
+            return false;
+    return true;
+}
+
+/* If a node raises, another call goes on after it, and leaves out what depends on it. */
+static void rebuild_rest(void *state)
+{
+    inference *f = state;
+    const ir_graph *old = f->prepared;
+    ir_graph *g = f->g;
+    ir_nodes in = {0}, control = {0};
+
+    while (f->next < old->nodes.count) {
+        int i = f->next++;
         ir_node draft = *old->nodes.at[i];
 
-        if (!f->live[i] || ops_is(&draft, OP_INPUT))
+        if (!f->live[i] || ops_is(&draft, OP_INPUT) || !has_operands(f, &draft))
             continue;
         f->current = old->nodes.at[i];
         draft.in = images(f, &in, draft.input_count, draft.in);
@@ -90,7 +108,15 @@ static void rebuild(void *state)
         if (ops_is(&draft, OP_CHECK))
             VEC_PUSH(g->context->scratch, &g->effects, f->image[i]);
     }
-    images(f, &g->outputs, old->outputs.count, old->outputs.at);
+}
+
+static void rebuild(void *state)
+{
+    inference *f = state;
+
+    rebuild_inputs(f);
+    rebuild_rest(f);
+    images(f, &f->g->outputs, f->prepared->outputs.count, f->prepared->outputs.at);
 }
 
 /* The input of the node being rebuilt that `wanted` stands for. */
@@ -124,4 +150,21 @@ const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
             break;
     }
     return f.g;
+}
+
+ir_nodes pass_find_wanted(ir_context *context, const ir_graph *prepared)
+{
+    inference f = {prepared, pass_live(context->scratch, prepared), ir_graph_new(context, true)};
+    ir_nodes found = {0};
+    sw_error error;
+
+    f.image = MEM_NEW(context->scratch, const ir_node *, prepared->nodes.count);
+    rebuild_inputs(&f);
+    while (!error_catch(rebuild_rest, &f, &error)) {
+        const ir_node *wanted = original(&f, context->wanted);
+        if (wanted)
+            VEC_PUSH(context->scratch, &found, wanted);
+        context->wanted = context->lowering = NULL;
+    }
+    return found;
 }

@@ -51,4 +51,8 @@ const ir_graph *pass_specialize(ir_context *context, const ir_graph *prepared,
 /* Fuses, schedules and emits the result of pass_specialize, in its context. */
 const kernel_program *pass_generate(const ir_graph *primitives, const pass_options *options);
 
+/* The nodes whose elements some shape needs, and which depend on no such node themselves. One
+ * earlier segment can compute them all. The context has the inputs, and is of no use afterwards. */
+ir_nodes pass_find_wanted(ir_context *context, const ir_graph *prepared);
+
 #endif

@@ -165,15 +165,24 @@ static bool search(runtime_segment *s, const runtime_call *call, match *m, sw_er
 
 typedef struct {
     runtime_segment *segment;
+    const runtime_call *call;
     const ir_node *wanted;
+    mem_arena scratch;
 } splitting;
 
 static void make_halves(void *state)
 {
-    const splitting *job = state;
+    splitting *job = state;
     runtime_segment *s = job->segment;
+    ir_context *trial = ir_context_new(&job->scratch, &job->scratch);
+
+    /* Sizes that do not depend on each other share one cut. */
+    trial->inputs = job->call->inputs;
+    ir_nodes wanted = pass_find_wanted(trial, s->prepared);
+    VEC_PUSH(&job->scratch, &wanted, job->wanted);
+
     runtime_halves halves =
-        runtime_split(ir_context_new(&s->halves, &s->halves), s->prepared, job->wanted);
+        runtime_split(ir_context_new(&s->halves, &s->halves), s->prepared, wanted);
 
     s->first = runtime_segment_new(&s->halves, s->graph, halves.first);
     s->second = runtime_segment_new(&s->halves, s->graph, halves.second);
@@ -183,9 +192,14 @@ static void make_halves(void *state)
     }
 }
 
-static bool split(runtime_segment *s, const ir_node *wanted, sw_error *error)
+static bool split(runtime_segment *s, const runtime_call *call, const ir_node *wanted,
+                  sw_error *error)
 {
-    if (!error_catch(make_halves, &(splitting){s, wanted}, error)) {
+    splitting job = {s, call, wanted};
+    bool ok = error_catch(make_halves, &job, error);
+
+    mem_arena_free(&job.scratch);
+    if (!ok) {
         mem_arena_free(&s->halves);
         return false;
     }
@@ -206,7 +220,7 @@ static bool compile(runtime_segment *s, const runtime_call *call, match *m, sw_e
         runtime_variant_new(s->graph, s->prepared, &hinted,
                             s->compiled >= VARIANTS_BEFORE_RUN_TIME_BROADCAST, &wanted, error);
     if (!m->variant)
-        return wanted && split(s, wanted, error);
+        return wanted && split(s, call, wanted, error);
     if (!make_room_for_key(m, m->variant, error))
         return false;
     if (!fits(m->variant, call, m))

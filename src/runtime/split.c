@@ -13,12 +13,13 @@ static bool is_source(const ir_node *n)
     return ops_is(n, OP_INPUT) || ops_is(n, OP_CONST);
 }
 
-static bool *find_ancestors(mem_arena *arena, const ir_graph *g, const ir_node *last)
+static bool *find_ancestors(mem_arena *arena, const ir_graph *g, ir_nodes last)
 {
     bool *found = MEM_NEW(arena, bool, g->nodes.count);
 
-    found[last->id] = true;
-    for (int id = last->id; id >= 0; id--) {
+    for (int i = 0; i < last.count; i++)
+        found[last.at[i]->id] = true;
+    for (int id = g->nodes.count - 1; id >= 0; id--) {
         const ir_node *n = g->nodes.at[id];
         for (int i = 0; found[id] && i < n->input_count; i++)
             found[n->in[i]->id] = true;
@@ -73,13 +74,16 @@ static const ir_node *hand_over(const half *first, const half *second, const ir_
     return second->copies[n->id] = ops_input(second->graph, n->dtype, IR_UNKNOWN, NULL, false);
 }
 
-runtime_halves runtime_split(ir_context *context, const ir_graph *whole, const ir_node *wanted)
+runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_nodes wanted)
 {
     mem_arena *arena = context->scratch;
 
-    ERROR_ASSERT(wanted->id < whole->nodes.count && whole->nodes.at[wanted->id] == wanted);
-    if (is_source(wanted))
-        error_raise(SW_UNSUPPORTED, "%s: its elements cannot serve as sizes", wanted->origin);
+    for (int i = 0; i < wanted.count; i++) {
+        const ir_node *n = wanted.at[i];
+        ERROR_ASSERT(n->id < whole->nodes.count && whole->nodes.at[n->id] == n);
+        if (is_source(n))
+            error_raise(SW_UNSUPPORTED, "%s: its elements cannot serve as sizes", n->origin);
+    }
 
     const bool *live = pass_live(arena, whole), *early = find_ancestors(arena, whole, wanted);
     half first = start_half(context, whole), second = start_half(context, whole);

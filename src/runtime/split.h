@@ -10,8 +10,8 @@ typedef struct {
     const ir_graph *first, *second;
 } runtime_halves;
 
-/* The first half computes `wanted`, a node of the graph, and no more than that takes. The halves
+/* The first half computes `wanted`, nodes of the graph, and no more than that takes. The halves
  * have no shapes and borrow from the whole. Raises SW_UNSUPPORTED if the first would be empty. */
-runtime_halves runtime_split(ir_context *context, const ir_graph *whole, const ir_node *wanted);
+runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_nodes wanted);
 
 #endif

@@ -139,6 +139,11 @@ define("StridedSliceGrad", moves, data=slice(4, 5))
 RULES["DynamicStitch"] = lambda k, inputs, results: moves(
     k, inputs, results, slice(k.attrs["N"], None)
 )
+define("TensorScatterUpdate", moves, data=slice(0, 3, 2))
+define("TensorStridedSliceUpdate", moves, data=slice(0, 5, 4))
+define("SparseToDense", moves, data=slice(2, 4))
+define("DynamicPartition", moves)
+RULES["ParallelDynamicStitch"] = RULES["DynamicStitch"]
 
 
 def selects(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:

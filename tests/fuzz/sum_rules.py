@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -246,3 +247,35 @@ def normalizes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) 
 
 define("Softmax LogSoftmax", normalizes)
 define("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", normalizes)
+
+
+def scatters_sums(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice
+) -> list[Bounds]:
+    """The first result is a sum of terms, which may be scaled or negated. Any other is exact."""
+    y, *others = results
+    if not is_float(y.dtype):
+        return of_integers(kernel, inputs, results, data)
+    operands, arguments = split(inputs, data)
+    adding = replace(kernel, op=kernel.op.replace("Sub", "Add"))
+
+    def total(part: Callable[[Bounds], np.ndarray]) -> np.ndarray:
+        return adding.precisely(*arguments([wide(part(x)) for x in operands]))[0]
+
+    terms = max(x.value.size for x in inputs) + 4
+    mass = total(lambda x: magnitude(x) + radius(x))
+    slack = terms * (2 * epsilon(y.dtype) * mass + tiniest(y.dtype)) + total(radius)
+    lost = (total(wild) > 0) | ~(mass * terms < largest(y.dtype) / 2)
+    bounds = Bounds.exact(y).widened(np.where(np.isfinite(wide(y)), slack, 0))
+    return [bounds.with_either_zero().unknown_where(lost), *map(Bounds.exact, others)]
+
+
+define("ScatterNd", scatters_sums, data=slice(1, 2))
+define(
+    "ScatterNdNonAliasingAdd TensorScatterAdd TensorScatterSub", scatters_sums, data=slice(0, 3, 2)
+)
+define("Bincount DenseBincount SparseBincount RaggedBincount", scatters_sums, data=slice(-1, None))
+for reduction, form in itertools.product(
+    ("Sum", "Mean", "SqrtN"), ("", "WithNumSegments", "Grad", "GradV2")
+):
+    define(f"SparseSegment{reduction}{form}", scatters_sums, data=FIRST)

@@ -59,19 +59,25 @@ enum {
 #define POOL "ksize strides padding explicit_paddings"
 #define NORM "epsilon exponential_avg_factor is_training"
 #define CORNERS "align_corners half_pixel_centers"
-#define SCATTER(name, op, dtypes, attrs) {name, op, MAP, dtypes, "-bad_indices_policy " attrs, .refuse = tf_refuse_index_policy}
-
-/* TensorFlow tells the two zeros of a 16-bit float apart only if their hashes differ enough. */
-#define UNIQUE(name, results) {name, OP_UNIQUE, MAP, BOOL | INTEGER | WIDE, .outputs = (results), .import = tf_import_unique}
-
-/* A sparse segment reduction in its two forms, and its two gradients. */
-#define SPARSE_SEGMENT(name, dtypes, attrs) \
-    {"SparseSegment" name, OP_SPARSE_SEGMENTS, MAP, dtypes, "-sparse_gradient " attrs, .import = tf_import_sparse_segments}, \
-    {"SparseSegment" name "WithNumSegments", OP_SPARSE_SEGMENTS, MAP, dtypes, "-sparse_gradient " attrs}, \
-    {"SparseSegment" name "Grad", OP_SPARSE_SEGMENTS_GRAD, MAP, FLOAT, attrs}, \
-    {"SparseSegment" name "GradV2", OP_SPARSE_SEGMENTS_ROWS, MAP, FLOAT, attrs, .outputs = "T Tidx", .import = tf_import_sparse_segments_rows}
 
 /* clang-format off */
+#define SCATTER(name, op, dtypes, attrs)                                                           \
+    {name, op, MAP, dtypes, "-bad_indices_policy " attrs, .refuse = tf_refuse_index_policy}
+
+/* TensorFlow tells the two zeros of a 16-bit float apart only if their hashes differ enough. */
+#define UNIQUE(name, results)                                                                      \
+    {name, OP_UNIQUE, MAP, BOOL | INTEGER | WIDE, .outputs = (results), .import = tf_import_unique}
+
+/* A sparse segment reduction in its two forms, and its two gradients. */
+#define SPARSE_SEGMENT(name, dtypes, attrs)                                                        \
+    {"SparseSegment" name, OP_SPARSE_SEGMENTS, MAP, dtypes, "-sparse_gradient " attrs,             \
+     .import = tf_import_sparse_segments},                                                         \
+    {"SparseSegment" name "WithNumSegments", OP_SPARSE_SEGMENTS, MAP, dtypes,                      \
+     "-sparse_gradient " attrs},                                                                   \
+    {"SparseSegment" name "Grad", OP_SPARSE_SEGMENTS_GRAD, MAP, FLOAT, attrs},                     \
+    {"SparseSegment" name "GradV2", OP_SPARSE_SEGMENTS_ROWS, MAP, FLOAT, attrs,                    \
+     .outputs = "T Tidx", .import = tf_import_sparse_segments_rows}
+
 static const tf_row rows[] = {
     {"Const",            OP_CONST,          FREE, ANY, "-value", .type = "dtype",
      .refuse = tf_refuse_const, .import = tf_import_const},
@@ -314,7 +320,8 @@ static const tf_row rows[] = {
     UNIQUE("UniqueWithCounts",   "T out_idx out_idx"),
     UNIQUE("UniqueWithCountsV2", "T out_idx out_idx"),
     {"TensorStridedSliceUpdate", OP_STRIDED_UPDATE, MAP, ANY, MASKS},
-    {"Where",            OP_WHERE,       MAP, ANY, .outputs = "i64", .import = tf_import_where},
+    {"Where",            OP_WHERE,       MAP, ANY & ~F16, .outputs = "i64",
+     .import = tf_import_where},
     {"DynamicPartition", OP_COMPRESS,    MAP, ANY, "-num_partitions", .repeat = "num_partitions",
      .refuse = tf_refuse_many_partitions, .import = tf_import_partition},
     {"ParallelDynamicStitch", OP_STITCH, MAP, ANY, "-N", .import = tf_import_stitch},

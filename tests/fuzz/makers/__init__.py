@@ -1,6 +1,6 @@
 """A maker adds one op to a program, with whatever operands it takes."""
 
-from . import convolutions, elementwise, images, indexing, layout, mixtures, state, sums
+from . import convolutions, elementwise, images, indexing, layout, mixtures, sparse, state, sums
 from .table import MAKERS, WITHOUT_MAKER
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "indexing",
     "layout",
     "mixtures",
+    "sparse",
     "state",
     "sums",
 ]
