@@ -26,6 +26,10 @@ typedef struct {
     const uint64_t *versions; /* May be NULL. */
     const unsigned *fixed;    /* As in ir_context. The segment sets it when it compiles. */
     bool repeats;             /* It is a step of a loop, so the workers stay awake. */
+
+    /* If not NULL, in every call of that segment, outputs that are one value come back as one
+     * tensor. This gets the place of each output among the tensors, which keep their order. */
+    int *places;
 } runtime_call;
 
 #endif

@@ -295,6 +295,8 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
     bool ok = find_variant(s, call, &m, error), is_leaf = m.variant;
     if (ok && is_leaf && !m.binding)
         ok = bind(s, call, &m, error);
+    for (int i = 0; ok && is_leaf && call->places && i < s->prepared->outputs.count; i++)
+        call->places[i] = m.variant->places[i];
     if (ok && is_leaf && outputs)
         ok = run_match(s->graph, &m, call, outputs, error);
     end_match(&m);
@@ -317,9 +319,12 @@ static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *
     if (given)
         memcpy(inputs, call->inputs, given * sizeof *inputs);
 
-    bool ok = runtime_segment_run(s->first, call, inputs + given, error);
+    runtime_call start = *call;
+    start.places = NULL;
+
+    bool ok = runtime_segment_run(s->first, &start, inputs + given, error);
     if (ok) {
-        runtime_call rest = {(int)all, inputs, versions, .repeats = call->repeats};
+        runtime_call rest = {(int)all, inputs, versions, NULL, call->repeats, call->places};
         ok = runtime_segment_run(s->second, &rest, outputs, error);
         runtime_release_all((int)(all - given), inputs + given);
     }

@@ -45,6 +45,25 @@ static void check_dtypes(const ir_graph *g, const runtime_call *call, const char
                         ir_dtype_name(call->inputs[i].dtype));
 }
 
+static const ir_graph *without_repeated_outputs(const compilation *c, const ir_graph *g)
+{
+    ir_graph *lean = mem_copy(c->scratch, g, sizeof *g);
+    int *places = MEM_NEW(&c->variant->entry.arena, int, g->outputs.count);
+    int *counted = MEM_NEW(c->scratch, int, g->nodes.count); /* A node's place, from 1. */
+
+    lean->outputs = (ir_nodes){0};
+    for (int i = 0; i < g->outputs.count; i++) {
+        const ir_node *output = g->outputs.at[i];
+        if (!counted[output->id]) {
+            VEC_PUSH(c->scratch, &lean->outputs, output);
+            counted[output->id] = lean->outputs.count;
+        }
+        places[i] = counted[output->id] - 1;
+    }
+    c->variant->places = places;
+    return lean;
+}
+
 static void compile(void *state)
 {
     compilation *c = state;
@@ -65,6 +84,8 @@ static void compile(void *state)
             mem_format(scratch, "%s/variant%d-", c->graph->dump_folder, ++c->graph->attempts);
 
     const ir_graph *primitives = pass_specialize(c->context, c->prepared, &options);
+    if (c->call->places)
+        primitives = without_repeated_outputs(c, primitives);
     if (c->graph->interprets)
         variant->primitives = primitives;
     else

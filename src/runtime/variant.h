@@ -17,6 +17,7 @@ typedef struct {
     const ir_graph *primitives; /* For the reference interpreter. */
     const sw_error *refusal;    /* Why such inputs cannot be compiled. */
 
+    const int *places; /* As in runtime_call, if that has them. */
     VEC(int) weights; /* The stable inputs that a GEMM could keep packed. */
 } runtime_variant;
 

@@ -83,6 +83,19 @@ typedef struct {
     int64_t sums, width, shared;
 } layout;
 
+/* The first operand that is the same value as operand i in every step that waits. */
+static int64_t first_twin(const flow_value *memory, layout l, int64_t i)
+{
+    for (int64_t k = l.shared; k < i; k++) {
+        int64_t at = l.sums;
+        while (at < memory->count && memory->items[at + k] == memory->items[at + i])
+            at += l.width;
+        if (at == memory->count)
+            return k;
+    }
+    return i;
+}
+
 /* Newest first, which is the order in memory of what a gradient's loop reads and writes. */
 static void flush(flow_run *run, flow_value *memory, layout l)
 {
@@ -96,9 +109,10 @@ static void flush(flow_run *run, flow_value *memory, layout l)
     for (int64_t i = 0; i < l.sums; i++)
         flow_append(run, values, flow_take(&memory->items[i]));
     for (int64_t i = 0; i < l.width; i++) {
-        flow_append(run, values, join_rows(run, newest + i, i < l.shared ? 1 : steps, -l.width));
-        for (int64_t step = 0; step < steps; step++)
-            flow_drop(run, flow_take(newest + i - step * l.width));
+        int64_t twin = first_twin(memory, l, i);
+        flow_append(run, values,
+                    twin < i ? flow_hold(values->items[l.sums + twin])
+                             : join_rows(run, newest + i, i < l.shared ? 1 : steps, -l.width));
     }
     flow_resize(run, memory, l.sums);
     flow_run_block(run, run->step->blocks.at, values->items);

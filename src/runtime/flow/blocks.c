@@ -119,7 +119,7 @@ static void add_segment(const builder *b, const ir_nodes *nodes, int stage)
     for (int i = 0; i < nodes->count; i++) {
         const ir_node *n = nodes->at[i];
         const flow_place *place = place_of(b, n);
-        if (place->role == FLOW_HOST)
+        if (place->role == FLOW_HOST || place->is_direct)
             continue;
 
         const ir_node *copy = copy_node(b, &to, n);
@@ -218,15 +218,16 @@ static ir_nodes *sort_by_stage(const builder *b)
     return by_stage;
 }
 
+static bool is_step(const builder *b, const ir_node *n)
+{
+    return place_of(b, n)->role == FLOW_HOST ||
+           (place_of(b, n)->is_direct && b->entries[n->id].is_exported);
+}
+
 static void add_steps(const builder *b)
 {
     const ir_nodes *by_stage = sort_by_stage(b);
 
-    for (int id = 0; id < b->g->nodes.count; id++) {
-        const ir_node *n = b->g->nodes.at[id];
-        if (ops_is(n, OP_CONST) && place_of(b, n)->role == FLOW_LIGHT && b->entries[id].is_exported)
-            add_host(b, n);
-    }
     for (int stage = 0; stage < b->stages.count; stage++) {
         const ir_nodes *nodes = &by_stage[stage];
         if (stage == b->stages.once)
@@ -234,8 +235,7 @@ static void add_steps(const builder *b)
         add_segment(b, nodes, stage);
         for (int late = 0; late < 2; late++)
             for (int i = 0; i < nodes->count; i++)
-                if (place_of(b, nodes->at[i])->role == FLOW_HOST &&
-                    place_of(b, nodes->at[i])->is_late == late)
+                if (is_step(b, nodes->at[i]) && place_of(b, nodes->at[i])->is_late == late)
                     add_host(b, nodes->at[i]);
     }
 }

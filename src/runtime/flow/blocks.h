@@ -16,7 +16,7 @@ typedef struct {
 typedef struct flow_block flow_block;
 
 typedef struct {
-    const ir_node *node; /* A host node or a constant; or else */
+    const ir_node *node; /* A host node or a direct one; or else */
     runtime_segment *segment;
     VEC(flow_use) in;
     VEC(int) out;           /* FLOW_NO_SLOT for what nothing reads. */

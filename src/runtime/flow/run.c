@@ -34,7 +34,7 @@ static void drop_all(flow_run *run, flow_value **values, int count)
 static void run_segment(flow_run *run, runtime_segment *segment, bool repeats, flow_value **values)
 {
     const ir_graph *g = runtime_segment_graph(segment);
-    runtime_call call = {g->inputs.count, run->inputs, run->versions, .repeats = repeats};
+    runtime_call call = {g->inputs.count, run->inputs, run->versions, NULL, repeats, run->places};
     sw_error error;
 
     for (int i = 0; i < g->inputs.count; i++) {
@@ -50,10 +50,11 @@ static void run_segment(flow_run *run, runtime_segment *segment, bool repeats, f
         error_raise(error.status, "%s", error.message);
     drop_all(run, values, g->inputs.count);
     for (int i = 0; i < g->outputs.count; i++) {
-        values[i] = results[i];
-        values[i]->tensor = run->outputs[i];
+        values[i] = flow_hold(results[run->places[i]]);
+        values[i]->tensor = run->outputs[run->places[i]];
         values[i]->owns_data = true;
     }
+    drop_all(run, results, g->outputs.count);
 }
 
 flow_value *flow_sum(flow_run *run, flow_value *a, flow_value *b)
@@ -131,6 +132,19 @@ static flow_value *constant(flow_run *run, flow_value **in)
     return v;
 }
 
+static flow_value *measure(flow_run *run, flow_value **in)
+{
+    const ir_tensor *x = &in[0]->tensor;
+    flow_value *v = flow_allocate(run, &(ir_tensor){run->step->node->dtype, 1, {x->rank}});
+
+    for (int d = 0; d < x->rank; d++) {
+        if (v->tensor.dtype == IR_I32 && x->dim[d] > INT32_MAX)
+            flow_fail(run, "the size %lld does not fit in i32", (long long)x->dim[d]);
+        ir_store_integer(v->tensor.dtype, v->tensor.data, d, x->dim[d]);
+    }
+    return v;
+}
+
 static flow_value *hand_on(flow_run *run, flow_value **in)
 {
     return flow_take(in);
@@ -140,6 +154,7 @@ static flow_op *op_of(const ir_node *n)
 {
     switch (ops_id_of(n)) {
     case OP_CONST: return constant;
+    case OP_SHAPE_OF: return measure;
     case OP_RESULT: return hand_on;
     case OP_UPDATE_SLICE: return flow_update_slice;
     case OP_AHEAD: return flow_ahead;
@@ -221,6 +236,7 @@ static void run_root(void *state)
     run->inputs = MEM_NEW(&run->arena, ir_tensor, widest);
     run->outputs = MEM_NEW(&run->arena, ir_tensor, widest);
     run->versions = MEM_NEW(&run->arena, uint64_t, widest);
+    run->places = MEM_NEW(&run->arena, int, widest);
     for (int i = 0; i < r->call->input_count; i++)
         values[i] = take_input(run, r->call, i);
     flow_run_block(run, &flow->root, values);

@@ -39,6 +39,7 @@ typedef struct {
     /* For one segment at a time. */
     ir_tensor *inputs, *outputs;
     uint64_t *versions;
+    int *places;
 } flow_run;
 
 /* Carries out run->step. It may take an operand's reference by leaving NULL there, and returns a

@@ -41,8 +41,7 @@ static bool is_at_hand(const stager *s, int id)
 
 static bool is_computed(const stager *s, int id)
 {
-    return s->places[id].role == FLOW_PLAIN ||
-           (s->places[id].role == FLOW_LIGHT && !ops_is(s->g->nodes.at[id], OP_CONST));
+    return s->places[id].role >= FLOW_PLAIN && !s->places[id].is_direct;
 }
 
 static bool is_host(const stager *s, const ir_node *n)
@@ -86,6 +85,8 @@ static void classify(const stager *s, const ir_node *n)
     bool is_size = is_exact && (reads_only_shape(n) ? of_views : of_sizes);
     if (!n->control_count && (is_size || ops_is(n, OP_CONST) || (of_views && only_rearranges(n)))) {
         s->places[n->id].role = FLOW_LIGHT;
+        s->places[n->id].is_direct =
+            ops_is(n, OP_CONST) || (ops_is(n, OP_SHAPE_OF) && is_at_hand(s, n->in[0]->id));
         s->facts[n->id].is_size = is_size;
     }
 }
@@ -112,13 +113,24 @@ static void find_roles(const stager *s, const bool *live)
         if (place->role == FLOW_HOST && ops_is(n, OP_UPDATE_SLICE))
             s->facts[n->in[0]->id].is_overwritten = true;
     }
-    for (int id = 0; id < g->nodes.count; id++)
-        if (s->places[id].role == FLOW_PLAIN)
-            classify(s, g->nodes.at[id]);
+    for (int id = 0; id < g->nodes.count; id++) {
+        const ir_node *n = g->nodes.at[id];
+        flow_place *place = &s->places[id];
+        if (place->role == FLOW_PLAIN)
+            classify(s, n);
+        place->is_late = place->role == FLOW_HOST && !s->facts[id].is_read &&
+                         !place->is_invariant &&
+                         (n->op->dtype == ops_dtype_edit || ops_is(n, OP_UPDATE_SLICE));
+    }
     for (int i = 0; i < g->effects.count; i++)
         s->places[g->effects.at[i]->id].is_effect = true;
     for (int i = 0; i < g->outputs.count; i++)
         s->facts[g->outputs.at[i]->id].is_output = true;
+}
+
+static int ready_of_operand(const stager *s, const ir_node *n)
+{
+    return n->input_count ? s->facts[n->in[0]->id].ready : 0;
 }
 
 /* Of the nodes that are invariant, or of the others, from that stage on. Returns the stage after
@@ -130,19 +142,20 @@ static int find_earliest(const stager *s, bool invariant, int first)
     for (int id = 0; id < s->g->nodes.count; id++) {
         const ir_node *n = s->g->nodes.at[id];
         flow_place *place = &s->places[id];
-        bool is_host = place->role == FLOW_HOST;
+        bool is_host = place->role == FLOW_HOST || place->is_direct;
         int stage = first;
         if (place->role <= FLOW_INPUT || place->is_invariant != invariant)
             continue;
         for (int i = 0; i < count_edges(n); i++) {
             int from = source(n, i);
-            stage = larger(stage, s->facts[from].ready - (is_host && is_at_hand(s, from)));
+            stage = larger(stage, s->facts[from].ready - (is_host && !is_computed(s, from)));
         }
-        for (int i = 0; is_host && i < count_edges(n); i++)
+        for (int i = 0; is_host && !place->is_late && i < count_edges(n); i++)
             if (is_computed(s, source(n, i)) && s->facts[source(n, i)].ready == stage)
                 s->has_segment[stage] = true;
         place->stage = is_host ? stage : FLOW_NO_STAGE;
-        s->facts[id].ready = stage + is_host;
+        s->facts[id].ready =
+            place->is_direct ? larger(first, ready_of_operand(s, n)) : stage + is_host;
         last = larger(last, stage);
         if (place->role == FLOW_PLAIN)
             last_computed = larger(last_computed, stage);
@@ -186,6 +199,8 @@ static void place_by_readers(const stager *s)
         flow_place *place = &s->places[id];
         if (is_computed(s, id))
             place->stage = stage_of_computed(s, n);
+        else if (place->is_late)
+            place->stage = s->result.count - 1;
         for (int i = 0; place->role >= FLOW_HOST && i < count_edges(n); i++) {
             int from = source(n, i);
             bool is_remade = s->places[from].role == FLOW_LIGHT && place->role != FLOW_HOST;
@@ -207,11 +222,6 @@ static void settle(const stager *s, const ir_node *n)
             if (s->places[source(n, i)].role == FLOW_PLAIN)
                 stage = larger(stage, s->places[source(n, i)].stage);
         place->stage = s->has_segment[stage] ? stage : place->stage;
-    }
-    if (place->role == FLOW_HOST && !s->facts[n->id].is_read && !place->is_invariant &&
-        (n->op->dtype == ops_dtype_edit || ops_is(n, OP_UPDATE_SLICE))) {
-        place->is_late = true;
-        place->stage = s->result.count - 1;
     }
 }
 

@@ -20,7 +20,8 @@ typedef struct {
     int stage;         /* A light node has one only if something other than a segment needs it. */
     bool is_invariant; /* In a loop's body: the same in every step. */
     bool is_effect;
-    bool is_late; /* It changes its first input and is only an output, so it waits for readers. */
+    bool is_direct; /* A light node that the runtime can make itself, for a host node. */
+    bool is_late;   /* It changes its first input and is only an output, so it waits for readers. */
 } flow_place;
 
 typedef struct {
