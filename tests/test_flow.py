@@ -37,6 +37,12 @@ def agree(fn, calls, signature=None):
     return compiled
 
 
+def kernels_run(trace):
+    events = json.loads(trace.read_text())
+    events = events["traceEvents"] if isinstance(events, dict) else events
+    return [event["name"] for event in events if event.get("cat") == "kernel"]
+
+
 def with_gradients(fn, *inputs):
     with tf.GradientTape() as tape:
         tape.watch(inputs)
@@ -197,7 +203,7 @@ def test_bad_uses_of_lists_raise(sw):
 
 def updated(x, update, starts):
     x = x.numpy()
-    starts = np.clip(starts, 0, np.subtract(x.shape, update.shape))
+    starts = np.clip(list(map(int, starts)), 0, np.subtract(x.shape, update.shape))
     x[tuple(map(slice, starts, starts + update.shape))] = update
     return tf.constant(x)
 
@@ -225,6 +231,34 @@ def test_slices_are_clamped_and_leave_their_operand_alone(sw):
     assert_close(cache, normal(2, 7, 5))
 
 
+def test_a_stacked_cache_is_not_copied_in_each_step(sw, tmp_path):
+    def decode(cache, x, steps, update=xla.dynamic_update_slice):
+        def body(i, cache, x):
+            layers = []
+            for layer in (cache[:, 0, ...], cache[:, 1, ...], cache[:, 2, ...]):
+                keys = update(layer[:, 0], x, [0, i, 0])
+                values = update(layer[:, 1], tf.tanh(x), [0, i, 0])
+                hidden = tf.cast(tf.range(tf.shape(layer)[2]) > i, tf.float32) * 99
+                x = tf.nn.softmax(tf.matmul(x, keys, transpose_b=True) - hidden) @ values
+                layers.append(tf.stack([keys, values], 1, name="restack"))
+            return tf.stack(layers, 1, name="restack"), x
+
+        return repeat(steps, body, cache, x)
+
+    def copies():
+        return sum("restack" in name for name in kernels_run(tmp_path / "trace.json"))
+
+    sw.enable(min_nodes=1, strict=True, trace_file=str(tmp_path / "trace.json"))
+    shapes = [None, 3, 2, None, 4], [None, 1, 4]
+    fn = tf.function(decode, [*map(tf.TensorSpec, shapes), tf.TensorSpec([], tf.int32)])
+    counts = []
+    for steps in (0, 2, 9):
+        inputs = normal(2, 3, 2, 9, 4), normal(2, 1, 4), tf.constant(steps)
+        assert_close(fn(*inputs), decode(*inputs, updated))
+        counts.append(copies())
+    assert counts[2] - counts[1] == counts[1] - counts[0]
+
+
 def simple_rnn(x, w, u, b):
     steps = tf.shape(x)[0]
     inputs = tf.TensorArray(tf.float32, steps, element_shape=x.shape[1:]).unstack(x)
@@ -242,9 +276,7 @@ def test_an_rnn_multiplies_for_many_steps_at_once(sw, tmp_path):
         return with_gradients(lambda: simple_rnn(*inputs), *inputs)
 
     def products():
-        events = json.loads((tmp_path / "trace.json").read_text())
-        events = events["traceEvents"] if isinstance(events, dict) else events
-        return sum(e.get("cat") == "kernel" and "contraction" in e["name"] for e in events)
+        return sum("contraction" in name for name in kernels_run(tmp_path / "trace.json"))
 
     weights = normal(5, 8), normal(8, 8) / 4, normal(8)
     signature = [tf.TensorSpec([None, None, 5]), *map(tf.TensorSpec.from_tensor, weights)]

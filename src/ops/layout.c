@@ -160,8 +160,13 @@ static int result_count(ir_graph *g, const ir_node *n)
 const ir_node *ops_lower_unstack(ir_graph *g, const ir_node *n)
 {
     const ir_node *x = n->in[0];
-    int axis = ops_need_axis(g, n, ir_int(n, "axis", 0), x->shape.rank);
     int count = result_count(g, n);
+    int64_t named = ir_int(n, "axis", 0);
+    if (ir_int(n, "guessed", 0) && /* By the pass `unstack`, so it is not the user's error. */
+        (named >= x->shape.rank || !ops_ask_is(g, x->shape.dim[named], count)))
+        ir_unsupported(g, n, "a loop changes the number of parts of shape %s",
+                       ops_shape_text(g, x));
+    int axis = ops_need_axis(g, n, named, x->shape.rank);
     if (!ops_ask_is(g, x->shape.dim[axis], count))
         ir_reject(g, n, "axis %d of shape %s must have size %d", axis, ops_shape_text(g, x), count);
     const sym *start = ir_size(g, ir_int(n, "result", 0));

@@ -268,7 +268,6 @@ static void count_readers(batcher *b)
         b->readers[g->effects.at[i]->id]++;
 }
 
-/* Emits the loop, and gives what stands for its results. */
 static const ir_node *batch_loop(ir_graph *g, const ir_node *loop, const ir_node **results)
 {
     batcher b = {g->context->scratch, g, loop, pass_body(loop)};
@@ -302,30 +301,7 @@ static const ir_node *batch_loop(ir_graph *g, const ir_node *loop, const ir_node
     return made;
 }
 
-static const ir_node *visit(ir_graph *g, const ir_node *draft, const ir_node *old, void *state)
-{
-    mem_arena *arena = g->context->scratch;
-    const ir_node ***results = state; /* By the id of a loop; NULL for those that are as before. */
-    ir_node n = *draft;
-
-    if (ops_is(old, OP_RESULT) && results[old->in[0]->id])
-        return results[old->in[0]->id][ir_int(old, "index", 0)];
-    if (!pass_has_branches(old))
-        return NULL;
-
-    ir_attr *graphs = mem_copy(arena, n.attrs, (size_t)n.attr_count * sizeof *graphs);
-    for (int i = 0; i < n.attr_count; i++)
-        graphs[i].graph = pass_batch(graphs[i].graph, NULL);
-    n.attrs = graphs;
-    if (!ops_is(old, OP_WHILE) || n.control_count)
-        return ir_emit(g, &n);
-    results[old->id] = MEM_NEW(arena, const ir_node *, n.input_count);
-    return batch_loop(g, &n, results[old->id]);
-}
-
 const ir_graph *pass_batch(const ir_graph *g, const pass_options *options)
 {
-    if (!pass_has_flow(g))
-        return g;
-    return pass_rewrite(g, visit, MEM_NEW(g->context->scratch, const ir_node **, g->nodes.count));
+    return pass_rewrite_loops(g, batch_loop);
 }

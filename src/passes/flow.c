@@ -62,12 +62,47 @@ const ir_node *pass_result(ir_graph *g, const ir_node *n, int index)
     return ops_emit(g, OP_RESULT, 1, &n, 1, &IR_INT("index", index));
 }
 
-bool pass_has_flow(const ir_graph *g)
+static bool has_flow(const ir_graph *g)
 {
     for (int id = 0; id < g->nodes.count; id++)
         if (pass_has_branches(g->nodes.at[id]))
             return true;
     return false;
+}
+
+typedef struct {
+    pass_loop_rule *rule;
+    const ir_node ***results; /* By the id of a loop. */
+} loop_rewriter;
+
+static const ir_node *offer_loop(ir_graph *g, const ir_node *draft, const ir_node *old, void *state)
+{
+    mem_arena *arena = g->context->scratch;
+    const loop_rewriter *r = state;
+    ir_node n = *draft;
+
+    if (ops_is(old, OP_RESULT) && r->results[old->in[0]->id])
+        return r->results[old->in[0]->id][ir_int(old, "index", 0)];
+    if (!pass_has_branches(old))
+        return NULL;
+
+    ir_attr *graphs = mem_copy(arena, n.attrs, (size_t)n.attr_count * sizeof *graphs);
+    for (int i = 0; i < n.attr_count; i++)
+        graphs[i].graph = pass_rewrite_loops(graphs[i].graph, r->rule);
+    n.attrs = graphs;
+    if (!ops_is(old, OP_WHILE) || n.control_count)
+        return ir_emit(g, &n);
+    r->results[old->id] = MEM_NEW(arena, const ir_node *, n.input_count);
+    return r->rule(g, &n, r->results[old->id]);
+}
+
+const ir_graph *pass_rewrite_loops(const ir_graph *g, pass_loop_rule *rule)
+{
+    if (!has_flow(g))
+        return g;
+
+    loop_rewriter r = {rule, MEM_NEW(g->context->scratch, const ir_node **, g->nodes.count)};
+    return pass_rewrite(g, offer_loop, &r);
 }
 
 /* The same nodes, with fewer outputs. */
@@ -352,8 +387,7 @@ const ir_graph *pass_flow(const ir_graph *g, const pass_options *options)
     bool changed = true;
 
     /* The first round may leave results that only effects on them had kept. */
-    for (int round = 0; round < MOST_ROUNDS && (changed || round == 1) && pass_has_flow(g);
-         round++) {
+    for (int round = 0; round < MOST_ROUNDS && (changed || round == 1) && has_flow(g); round++) {
         changed = false;
         g = simplify(g, &changed);
     }

@@ -56,6 +56,7 @@ static const pass_row pipeline[] = {
     {"prune",    1, PASS_PREPARE,    PASS_IMPORTED,   pass_prune},
     {"cse",      1, PASS_PREPARE,    PASS_IMPORTED,   pass_cse},
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
+    {"unstack",  2, PASS_PREPARE,    PASS_IMPORTED,   pass_unstack},
     {"batch",    2, PASS_PREPARE,    PASS_IMPORTED,   pass_batch},
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},

@@ -116,6 +116,9 @@ static void find_roles(const stager *s, const bool *live)
     for (int id = 0; id < g->nodes.count; id++) {
         const ir_node *n = g->nodes.at[id];
         flow_place *place = &s->places[id];
+        if (place->role == FLOW_PLAIN && ops_is(n, OP_SHAPE_OF) &&
+            s->facts[n->in[0]->id].is_overwritten)
+            place->role = FLOW_HOST; /* So that it does not hold on to the old value. */
         if (place->role == FLOW_PLAIN)
             classify(s, n);
         place->is_late = place->role == FLOW_HOST && !s->facts[id].is_read &&
