@@ -61,6 +61,7 @@ static const pass_row pipeline[] = {
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},
     {"lower",    0, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_lower},
+    {"formats",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_formats},
     {"cse",      1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_cse},
     {"fold",     1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_fold},
     {"algebra",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_algebra},

@@ -19,6 +19,9 @@ const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
 /* Leaves only primitives, no control edges, and only checks as effects. */
 const ir_graph *pass_lower(const ir_graph *g, const pass_options *options);
 
+/* Picks how tagged tensors are stored, and moves transposes until they cancel. */
+const ir_graph *pass_formats(const ir_graph *g, const pass_options *options);
+
 /* Each of these four also applies the rules of those before it, where the options allow, since one
  * rewrite makes room for another. Only cse takes a graph without shapes. */
 const ir_graph *pass_cse(const ir_graph *g, const pass_options *options);

@@ -6,7 +6,7 @@ static bool is_text(const tf_attr *attr, const char *text)
     return attr && tf_is_text(attr, 0, text);
 }
 
-static bool is_channels_first(const tf_node *node)
+bool tf_is_channels_first(const tf_node *node)
 {
     const tf_attr *format = tf_find_attr(node, "data_format");
     return is_text(format, "NCHW") || is_text(format, "NCDHW");
@@ -20,7 +20,7 @@ static bool is_spatial(const tf_node *node, const char *name, int each, int64_t 
         return true;
     if (list->kind != TF_ATTR_INT || list->count < 3 * each)
         return false;
-    int channels = is_channels_first(node) ? each : list->count - each;
+    int channels = tf_is_channels_first(node) ? each : list->count - each;
     for (int i = 0; i < each; i++)
         if (list->ints[i] != usual || list->ints[channels + i] != usual)
             return false;
@@ -31,7 +31,8 @@ const char *tf_refuse_image(const tf_node *node)
 {
     static const char *const steps[] = {"ksize", "ksizes", "strides", "rates"};
     const tf_attr *format = tf_find_attr(node, "data_format");
-    if (format && !is_channels_first(node) && !is_text(format, "NHWC") && !is_text(format, "NDHWC"))
+    if (format && !tf_is_channels_first(node) && !is_text(format, "NHWC") &&
+        !is_text(format, "NDHWC"))
         return "its format has the channels neither first nor last";
     for (int i = 0; i < BASE_COUNT(steps); i++)
         if (!is_spatial(node, steps[i], 1, 1))

@@ -61,7 +61,8 @@ bool tf_supports(mem_arena *arena, const tf_graph *graph, const tf_node *node, t
         *reason = "it reads a string that is not a constant";
     if (!row || *reason)
         return false;
-    *support = (tf_support){row->work, ops_table[row->op].traits & OP_EFFECT, (int)row->variables};
+    tf_work work = row->tags && tf_is_channels_first(node) ? TF_WORK_HEAVY : row->work;
+    *support = (tf_support){work, ops_table[row->op].traits & OP_EFFECT, (int)row->variables};
     support->output_count = tf_output_dtypes(arena, row, node, &support->outputs);
     return true;
 }

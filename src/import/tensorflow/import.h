@@ -9,7 +9,7 @@ enum { TF_MAX_VARIABLES = 4 };
 typedef enum {
     TF_WORK_NONE,  /* Only passes values or shapes on: Const, Identity, Reshape, Shape. */
     TF_WORK_MAP,   /* About one pass over its data. */
-    TF_WORK_HEAVY, /* A contraction. */
+    TF_WORK_HEAVY, /* A contraction; or a channels-first op, which TensorFlow may not run. */
 } tf_work;
 
 /* What the partitioner needs to know about a node that the table takes. */

@@ -28,16 +28,25 @@ enum {
 #define MASKS "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
 #define ADJOINTS "transpose_a:adj_x transpose_b:adj_y -grad_x -grad_y"
 
+/* An image in the order that data_format names. */
+#define TAG(tensor) #tensor ":data_format "
+
+/* The tags of a convolution and of its gradients, given the filter's format. */
+#define FORWARD(filter) TAG(in0) TAG(out0) "in1=" #filter
+#define TO_INPUT(filter) TAG(in2) TAG(out0) "in1=" #filter
+#define TO_FILTER(filter) TAG(in0) TAG(in2) "out0=" #filter
+
 #define SLIDING "strides dilations padding explicit_paddings data_format -use_cudnn_on_gpu "
-#define CONVOLUTION(name, op, dtypes, attrs)                                                       \
+#define CONVOLUTION(name, op, dtypes, attrs, formats)                                              \
     {                                                                                              \
-        name, op, HEAVY, dtypes, SLIDING attrs, .refuse = tf_refuse_convolution                    \
+        name, op, HEAVY, dtypes, SLIDING attrs, .tags = formats, .refuse = tf_refuse_convolution   \
     }
 #define FUSED_CONVOLUTION(name, dtypes, attrs)                                                     \
     {                                                                                              \
         name, OP_CONVOLVE, HEAVY, dtypes,                                                          \
             SLIDING "-num_args -fused_ops -epsilon -leakyrelu_alpha spatial=2 " attrs,             \
-            .refuse = tf_refuse_fused_convolution, .import = tf_import_fused_matmul                \
+            .tags = FORWARD(HWIO), .refuse = tf_refuse_fused_convolution,                          \
+            .import = tf_import_fused_matmul                                                       \
     }
 
 /* An optimizer's op on resource variables, and that together with its twin on ref variables. */
@@ -49,8 +58,6 @@ enum {
     {"Apply" name, OP_UPDATE, MAP, dtypes, attrs " -use_locking", .variables = (count)},           \
         RESOURCE_APPLY(name, count, dtypes, attrs)
 
-/* Ops on images in the order that data_format names. */
-#define TAG(tensor) #tensor ":data_format "
 #define IMAGE(name, op, dtypes, attrs, ...)                                                        \
     {                                                                                              \
         name, op, MAP, dtypes, "data_format " attrs, .refuse = tf_refuse_image,                    \
@@ -360,18 +367,26 @@ static const tf_row rows[] = {
      "transpose_a transpose_b -num_args -fused_ops -epsilon -leakyrelu_alpha",
      .refuse = tf_refuse_chain, .import = tf_import_fused_matmul},
 
-    CONVOLUTION("Conv",                   OP_CONVOLVE,             FLOAT, "batch_dims -groups"),
-    CONVOLUTION("Conv2D",                 OP_CONVOLVE,             FLOAT, "spatial=2"),
-    CONVOLUTION("Conv2DBackpropInput",    OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=2"),
-    CONVOLUTION("Conv2DBackpropFilter",   OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=2"),
-    CONVOLUTION("Conv3D",                 OP_CONVOLVE,             FLOAT, "spatial=3"),
-    CONVOLUTION("Conv3DBackpropInputV2",  OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=3"),
-    CONVOLUTION("Conv3DBackpropFilterV2", OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=3"),
-    CONVOLUTION("DepthwiseConv2dNative",  OP_CONVOLVE,             FLOAT, "spatial=2 depthwise=1"),
+    CONVOLUTION("Conv",                   OP_CONVOLVE,             FLOAT, "batch_dims -groups",
+                FORWARD(DHWIO)),
+    CONVOLUTION("Conv2D",                 OP_CONVOLVE,             FLOAT, "spatial=2",
+                FORWARD(HWIO)),
+    CONVOLUTION("Conv2DBackpropInput",    OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=2",
+                TO_INPUT(HWIO)),
+    CONVOLUTION("Conv2DBackpropFilter",   OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=2",
+                TO_FILTER(HWIO)),
+    CONVOLUTION("Conv3D",                 OP_CONVOLVE,             FLOAT, "spatial=3",
+                FORWARD(DHWIO)),
+    CONVOLUTION("Conv3DBackpropInputV2",  OP_CONVOLVE_INPUT_GRAD,  FLOAT, "spatial=3",
+                TO_INPUT(DHWIO)),
+    CONVOLUTION("Conv3DBackpropFilterV2", OP_CONVOLVE_FILTER_GRAD, FLOAT, "spatial=3",
+                TO_FILTER(DHWIO)),
+    CONVOLUTION("DepthwiseConv2dNative",  OP_CONVOLVE,             FLOAT, "spatial=2 depthwise=1",
+                FORWARD(HWIO)),
     CONVOLUTION("DepthwiseConv2dNativeBackpropInput",  OP_CONVOLVE_INPUT_GRAD,  FLOAT,
-                "spatial=2 depthwise=1"),
+                "spatial=2 depthwise=1", TO_INPUT(HWIO)),
     CONVOLUTION("DepthwiseConv2dNativeBackpropFilter", OP_CONVOLVE_FILTER_GRAD, FLOAT,
-                "spatial=2 depthwise=1"),
+                "spatial=2 depthwise=1", TO_FILTER(HWIO)),
     FUSED_CONVOLUTION("_FusedConv2D", F16 | WIDE, "-filter_format -num_host_args"),
     FUSED_CONVOLUTION("_FusedDepthwiseConv2dNative", F16 | BF16 | F32, "depthwise=1"),
 

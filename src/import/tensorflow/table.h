@@ -96,6 +96,7 @@ const ir_node *tf_import_sparse_segments_rows(tf_site *s);
 
 /* images.c */
 
+bool tf_is_channels_first(const tf_node *node);
 const char *tf_refuse_image(const tf_node *node);
 
 /* adapters.c: the rows' functions. */
