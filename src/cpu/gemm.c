@@ -202,6 +202,29 @@ static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_bl
     p->turns = cpu_parts(lines, p->pace);
 }
 
+/* What the epilogue of those rows of the block will touch. Jumps among them are left out. */
+static void aim_at_streams(job *j, const block *at, int64_t row, int64_t rows, const cpu_block *b)
+{
+    const kernel_streams *streams = j->data->streams;
+    const int64_t *args = j->data->args;
+
+    row += at->row;
+    for (int i = 0; streams && i < streams->count; i++) {
+        const kernel_stream *s = &streams->at[i];
+        int64_t address = args[s->address] + args[s->offset] + row * args[s->row];
+        for (int w = 0; w < s->wrap_count; w++)
+            address += row / args[s->period[w]] * args[s->jump[w]];
+
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): kernels get their addresses as words. */
+        cpu_block lines = {.at = (const char *)(intptr_t)(address + at->column * s->size),
+                           .depth = rows,
+                           .count = at->columns,
+                           .step = args[s->row],
+                           .stride = s->size};
+        aim_prefetch(&j->tile.ahead[CPU_AHEAD_STREAMS + i], &j->l, &lines, s->size, rows, b);
+    }
+}
+
 /* Packs what the microkernels cannot read where it is, and returns the first such column. */
 static int64_t prepare_b(job *j, const cpu_block *b, int64_t k)
 {
@@ -348,13 +371,14 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
     t->runs = j->runs;
     t->runs_end = j->runs + find_runs(j->runs, &left->column_wraps, k, b.depth, l->a_step, l->size);
     t->add = k > 0;
-    t->ahead[0].turns = t->ahead[1].turns = 0;
+    for (int i = 0; i < CPU_PREFETCHES; i++)
+        t->ahead[i].turns = 0;
     if (next && knows_b) {
         cpu_block coming = slice_of_b(j, next, next_k);
         /* A single pass over one dense run is a job for the hardware's prefetcher. */
         bool dense = l->b_access == CPU_KEPT || coming.step == coming.count * l->size;
         if (coming.at != b.at && !(dense && at->rows <= l->height))
-            aim_prefetch(&t->ahead[0], l, &coming,
+            aim_prefetch(&t->ahead[CPU_AHEAD_B], l, &coming,
                          l->b_access == CPU_KEPT ? l->size : l->operand_size, at->rows, &b);
     }
     for (int64_t row = 0; row < at->rows; row += l->strip) {
@@ -364,8 +388,11 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
         if (prefetches_a && (more || next)) {
             cpu_block coming =
                 more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next, next_k, 0);
-            aim_prefetch(&t->ahead[1], l, &coming, l->operand_size, a.count, &b);
+            aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->operand_size, a.count, &b);
         }
+        if (l->streams_are_far && k + b.depth == j->gemm->k)
+            aim_at_streams(j, at, row, a.count, &b);
+        t->prefetches = l->prefetches || l->streams_are_far;
         if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
         } else {

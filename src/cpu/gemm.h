@@ -3,7 +3,7 @@
  * The result is cut into blocks, and a task is a run of them. A block takes k one slice at a time:
  * the slice of b stays in L2 as panels, and strips of a few rows of a pass over it, a microkernel
  * call for each tile. After the last slice each strip goes to the epilogue. Meanwhile the
- * microkernels prefetch the next strip of a and the next slice of b.
+ * microkernels prefetch the next strip of a, the next slice of b, and the epilogue's streams.
  *
  * An a whose axes wrap, such as a convolution's windows, is read in place: a microkernel takes an
  * offset for each row, and its depth as a list of runs.
@@ -44,7 +44,7 @@ typedef struct {
     uint8_t a_access, b_access;
     uint8_t batch_rank;         /* The axes that are left. */
     uint8_t size, operand_size; /* Bytes in an element. */
-    bool swapped, prefetches;
+    bool swapped, prefetches, streams_are_far;
 } cpu_gemm_layout;
 
 _Static_assert(sizeof(cpu_gemm_layout) <= sizeof((kernel_gemm_plan){0}.detail), "it must fit");

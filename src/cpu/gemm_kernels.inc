@@ -68,9 +68,8 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
         }
 
         int64_t steps = left;
-        if (t->ahead[0].turns | t->ahead[1].turns) {
-            prefetch_some(&t->ahead[0]);
-            prefetch_some(&t->ahead[1]);
+        if (t->prefetches) {
+            prefetch_turn(t);
             steps = cpu_min(left, STRETCH);
         }
         left -= steps;

@@ -291,6 +291,8 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     plan->scratch_bytes = divide_scratch(&l, gemm);
     l.prefetches = (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.size >
                    (double)target->l2_bytes / 8;
+    l.streams_are_far = gemm->has_epilogue && !l.swapped &&
+                        (double)l.m * (double)l.n * l.size > (double)target->l2_bytes / 4;
     if (l.b_access == CPU_KEPT)
         plan_packing(plan, &l);
     memcpy(plan->detail, &l, sizeof l);

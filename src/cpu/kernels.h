@@ -11,6 +11,8 @@ enum {
     CPU_TILE_VECTORS = 8 /* or more vectors in a row. */
 };
 
+enum { CPU_AHEAD_B, CPU_AHEAD_A, CPU_AHEAD_STREAMS, CPU_PREFETCHES = CPU_AHEAD_STREAMS + KERNEL_MAX_STREAMS };
+
 /* Runs of cache lines that will be read soon, and how far their prefetch has come. */
 typedef struct {
     uintptr_t next, run_end;
@@ -32,7 +34,8 @@ typedef struct {
     int64_t a_step, b_step, c_row;
     int last_lanes;        /* Of the last vector of each row of c. */
     bool add, c_is_far;    /* From L1. */
-    cpu_prefetch ahead[2]; /* Both take a turn in each `stretch` steps of depth. */
+    bool prefetches;       /* If so, these take a turn in each `stretch` steps of depth. */
+    cpu_prefetch ahead[CPU_PREFETCHES];
 } cpu_tile;
 
 /* `depth` steps of `count` elements, which have the kernels' type or widen to it. */

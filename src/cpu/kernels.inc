@@ -55,6 +55,18 @@ INLINE void prefetch_some(cpu_prefetch *p)
     p->next = next;
 }
 
+INLINE void prefetch_turn(cpu_tile *t)
+{
+    int64_t turns = 0;
+
+    UNROLLED
+    for (int i = 0; i < CPU_PREFETCHES; i++) {
+        prefetch_some(&t->ahead[i]);
+        turns |= t->ahead[i].turns;
+    }
+    t->prefetches = turns != 0;
+}
+
 INLINE void prefetch_result(const cpu_tile *t, const int vectors, const int rows)
 {
     const char *c = t->c;

@@ -92,6 +92,7 @@ typedef struct {
         const sym *k;
         kernel_operand a, b;
         int result; /* A buffer, if there is no body. */
+        kernel_streams streams;
     } gemm;
 
     struct {

@@ -47,6 +47,21 @@ typedef struct {
     int64_t detail[16]; /* The target's own. */
 } kernel_gemm_plan;
 
+enum { KERNEL_MAX_STREAMS = 2 };
+
+/* A tensor that an epilogue reads or writes, one row for each row of the product: a hint, so that
+ * its memory can be fetched meanwhile. All but size and wrap_count are numbers of the epilogue's
+ * arguments, and all but the periods count bytes. */
+typedef struct {
+    int size, address, offset, row;
+    int wrap_count, period[KERNEL_MAX_WRAPS], jump[KERNEL_MAX_WRAPS];
+} kernel_stream;
+
+typedef struct {
+    int count;
+    kernel_stream at[KERNEL_MAX_STREAMS];
+} kernel_streams;
+
 /* scratch and packed are aligned to 64 bytes. */
 typedef struct {
     const void *a, *b;
@@ -58,6 +73,7 @@ typedef struct {
     void *c;
     kernel_code epilogue;
     const int64_t *args;
+    const kernel_streams *streams; /* Or NULL. */
 } kernel_gemm_data;
 
 /* A scan, top_k, nonzero, first_equal or scatter (see ops/build.h) on dense tensors, with a result

@@ -180,6 +180,7 @@ static bool open_gemm(const run *r, const runtime_step *step, sw_error *error)
                               .c = nest->has_body ? NULL : r->addresses[nest->gemm.result],
                               .epilogue = nest->code,
                               .args = r->args + step->first_arg,
+                              .streams = &nest->gemm.streams,
                           }};
     if (gemm->packed != KERNEL_NO_BUFFER) {
         state->data.packed = r->addresses[gemm->packed];

@@ -9,6 +9,7 @@
 /* Constant inner loops of up to this many steps stay out of the box, for straight code. */
 enum { MOST_FIXED_STEPS = 2048 };
 enum { SHORTEST_TURNED_SIDE = 8 };
+enum { MOST_HELD_WEIGHTS = 25, LANES_IN_CACHE_LINE = 16 };
 
 typedef struct {
     nest_values values;
@@ -25,6 +26,10 @@ typedef struct {
     int tile_loops;  /* All but the length loops, which come last. */
     int box_rank;    /* The first loops take their bounds from the tile. */
     int turned_loop; /* As in nest_addresses. */
+
+    /* The length loops are written out, and the last outer loop runs inside the vector loop.
+     * Weights that are the same for all sums, as a depthwise filter is, then stay in registers. */
+    bool holds_weights;
 } generator;
 
 static void study_body(generator *s)
@@ -138,7 +143,8 @@ static void open_loops(generator *s, int first, int end)
 {
     nest_addresses *a = &s->values.addresses;
 
-    for (int loop = first; loop < end; loop++) {
+    for (int turn = first; turn < end; turn++) {
+        int loop = s->holds_weights && turn >= end - 2 ? 2 * end - 3 - turn : turn;
         const sym *extent = s->loops[loop].extent;
         if (s->block && s->loops[loop].role == NEST_LENGTH) {
             const sym *done = sym_times(role_index(s, NEST_BLOCK), s->block);
@@ -173,6 +179,7 @@ static void store_output(generator *s, int output, const sym *position)
             position = sym_add(position, sym_mul(part->gap, sym_div(position, part->run)));
         position = sym_add(position, part->offset);
     }
+    nest_note_stream(a, place->buffer, position, n->dtype);
     nest_store(a, nest_buffer(a, place->buffer), position, n->dtype, value);
 }
 
@@ -181,21 +188,29 @@ static bool is_outer(const generator *s, const ir_node *n)
     return ops_is(n, OP_REDUCE) || ir_count(s->body, n) != s->steps;
 }
 
+static vir_op combining_op(const ir_node *reduce)
+{
+    ops_id combine = ops_combiner(reduce);
+    bool is_unsigned = ir_is_unsigned(reduce->dtype);
+
+    return combine == OP_MIN   ? is_unsigned ? VIR_UMIN : VIR_MIN
+           : combine == OP_MAX ? is_unsigned ? VIR_UMAX : VIR_MAX
+           : combine == OP_ADD ? VIR_ADD
+                               : VIR_MUL;
+}
+
 static vir_ref start_sum(generator *s, const ir_node *reduce)
 {
     vir_builder *b = s->values.addresses.b;
-    ops_id combine = ops_combiner(reduce);
-    bool is_unsigned = ir_is_unsigned(reduce->dtype);
-    vir_op op = combine == OP_MIN   ? is_unsigned ? VIR_UMIN : VIR_MIN
-                : combine == OP_MAX ? is_unsigned ? VIR_UMAX : VIR_MAX
-                : combine == OP_ADD ? VIR_ADD
-                                    : VIR_MUL;
     void *element = MEM_NEW(s->body->context->scratch, int64_t, 1);
 
-    ops_identity(combine, reduce->dtype, element);
+    ops_identity(ops_combiner(reduce), reduce->dtype, element);
 
     vir_ref identity = kernel_constant(b, reduce->dtype, element);
-    return vir_emit(b, VIR_ACCUMULATOR, vir_type_of(b, identity), op, 1, &identity);
+    if (s->holds_weights)
+        return identity;
+    return vir_emit(b, VIR_ACCUMULATOR, vir_type_of(b, identity), combining_op(reduce), 1,
+                    &identity);
 }
 
 static void start_phase(generator *s, int phase)
@@ -204,13 +219,45 @@ static void start_phase(generator *s, int phase)
     s->values.known = (map){.arena = s->body->context->scratch};
 }
 
+static void generate_step(generator *s, int phase, const ir_nodes *sums)
+{
+    nest_values *v = &s->values;
+    vir_builder *b = v->addresses.b;
+
+    start_phase(s, phase);
+    for (int i = 0; i < s->body->outputs.count; i++)
+        if (s->phases[s->body->outputs.at[i]->id] == phase && !is_outer(s, s->body->outputs.at[i]))
+            store_output(s, i, v->step);
+    for (int i = 0; i < sums->count; i++) {
+        vir_ref term = nest_value(v, sums->at[i]->in[0], v->step);
+        vir_ref *total = &v->totals[sums->at[i]->id];
+        if (s->holds_weights)
+            *total = vir_binary(b, combining_op(sums->at[i]), *total, term);
+        else
+            vir_emit(b, VIR_ACCUMULATE, VIR_VOID, 0, 2, (vir_ref[]){*total, term});
+    }
+}
+
+static void write_out_steps(generator *s, int phase, const ir_nodes *sums)
+{
+    nest_addresses *a = &s->values.addresses;
+
+    for (int64_t step = 0; step < s->values.row_length->low; step++) {
+        int64_t rest = step;
+        for (int loop = s->loop_count - 1; loop >= s->tile_loops; loop--) {
+            a->counters[loop] = vir_int(a->b, VIR_INDEX, rest % s->loops[loop].extent->low);
+            rest /= s->loops[loop].extent->low;
+        }
+        generate_step(s, phase, sums);
+    }
+}
+
 static void generate_phase(generator *s, int phase)
 {
     nest_values *v = &s->values;
     vir_builder *b = v->addresses.b;
     ir_nodes sums = {0};
 
-    start_phase(s, phase);
     for (int id = 0; id < s->body->nodes.count; id++) {
         const ir_node *n = s->body->nodes.at[id];
         if (ops_is(n, OP_REDUCE) && s->phases[id] == phase + 1) {
@@ -219,14 +266,12 @@ static void generate_phase(generator *s, int phase)
         }
     }
 
-    open_loops(s, s->tile_loops, s->loop_count);
-    for (int i = 0; i < s->body->outputs.count; i++)
-        if (s->phases[s->body->outputs.at[i]->id] == phase && !is_outer(s, s->body->outputs.at[i]))
-            store_output(s, i, v->step);
-    for (int i = 0; i < sums.count; i++) {
-        vir_ref term = nest_value(v, sums.at[i]->in[0], v->step);
-        vir_emit(b, VIR_ACCUMULATE, VIR_VOID, 0, 2, (vir_ref[]){v->totals[sums.at[i]->id], term});
+    if (s->holds_weights) {
+        write_out_steps(s, phase, &sums);
+        return;
     }
+    open_loops(s, s->tile_loops, s->loop_count);
+    generate_step(s, phase, &sums);
     close_loops(s, s->loop_count - s->tile_loops);
 
     for (int i = 0; i < sums.count; i++) {
@@ -251,10 +296,15 @@ static void start_attempt(generator *s)
     mem_arena *arena = s->body->context->scratch;
 
     choose_box(s);
-    v->addresses =
-        (nest_addresses){s->body,          vir_begin(arena),      s->loops,
-                         s->loop_count,    choose_vector_loop(s), .turned_loop = s->turned_loop,
-                         .split_loop = -1, .transposed_loop = -1};
+    v->addresses = (nest_addresses){s->body,
+                                    vir_begin(arena),
+                                    s->loops,
+                                    s->loop_count,
+                                    choose_vector_loop(s),
+                                    .turned_loop = s->turned_loop,
+                                    .is_epilogue = s->contract != NULL,
+                                    .split_loop = -1,
+                                    .transposed_loop = -1};
     v->first_phase = MEM_NEW(arena, int, s->body->nodes.count);
     v->wants_slots = false;
     v->step = role_index(s, NEST_OUTER);
@@ -298,6 +348,31 @@ static bool pays_to_turn(const generator *s)
            sym_typical(s->loops[a->vector_loop].extent) >= SHORTEST_TURNED_SIDE;
 }
 
+/* Whether short sums down columns weigh their terms by one table, which fits the registers. Each
+ * vector then makes a pass of its own along a row of the image. That is slower if it uses only part
+ * of a cache line, or if windows skip and so leave the kernel waiting for memory. */
+static bool pays_to_hold_weights(const generator *s)
+{
+    bool has_weights = false;
+
+    if (!s->reduce || s->block || s->tile_loops < 2 ||
+        s->loops[s->tile_loops - 1].role != NEST_INNER ||
+        s->loops[s->tile_loops - 2].role != NEST_OUTER ||
+        s->values.group->target->lanes < LANES_IN_CACHE_LINE)
+        return false;
+
+    const ir_shape *box = &s->reduce->in[0]->shape;
+    for (int id = 0; id < s->body->nodes.count; id++) {
+        const ir_node *n = s->body->nodes.at[id];
+        if (ops_is(n, OP_WINDOW) && ir_int(n, "step", 1) > 1)
+            return false;
+        has_weights |= ops_is(n, OP_BROADCAST) && ir_count(s->body, n) == s->steps &&
+                       sym_is(n->in[0]->shape.dim[0], 1) &&
+                       ir_count(s->body, n->in[0]) == ir_product(s->body, box, 1, 3);
+    }
+    return has_weights && sym_is_const(box->dim[1]) && box->dim[1]->low <= MOST_HELD_WEIGHTS;
+}
+
 static const sym *work_of_point(const generator *s, const vir_program *program)
 {
     const nest_addresses *a = &s->values.addresses;
@@ -312,7 +387,7 @@ static const sym *work_of_point(const generator *s, const vir_program *program)
     }
 
     const sym *work = ir_size(s->body, (int64_t)ceil(eighths));
-    for (int loop = s->box_rank; loop < s->loop_count; loop++)
+    for (int loop = s->box_rank; loop < (s->holds_weights ? s->tile_loops : s->loop_count); loop++)
         work = sym_mul(work, s->loops[loop].extent);
     return work;
 }
@@ -325,6 +400,7 @@ static void describe(const generator *s, const vir_program *program, kernel_nest
     for (int loop = 0; loop < nest->rank; loop++)
         nest->extent[loop] = s->box_rank ? s->loops[loop].extent : ir_size(s->body, 1);
     nest->has_body = true;
+    nest->gemm.streams = a->streams;
     nest->arg_count = a->args.count;
     nest->args =
         mem_copy(s->body->context->lasting, a->args.at, (size_t)a->args.count * sizeof *a->args.at);
@@ -375,6 +451,8 @@ vir_program nest_generate(const nest_group *group, kernel_nest *nest)
             split_loop(&s, a->split_loop, a->split_inner);
         else if (s.turned_loop < 0 && pays_to_turn(&s))
             s.turned_loop = a->transposed_loop;
+        else if (!s.holds_weights && pays_to_hold_weights(&s))
+            s.holds_weights = true;
         else if (!s.values.wants_slots)
             break;
     }

@@ -57,6 +57,9 @@ typedef struct {
     int turned_loop; /* Or -1. Operands that are contiguous along it are read from turned copies. */
     VEC(kernel_turned) turned;
 
+    bool is_epilogue; /* The last two loops are a product's rows and columns. */
+    kernel_streams streams;
+
     /* What the addresses so far suggest. */
     int split_loop; /* Or -1. */
     const sym *split_inner;
@@ -76,6 +79,9 @@ vir_ref nest_integer(nest_addresses *a, const sym *s, vir_type type);
 /* The element at a position, counted from an address, as it is in a register. */
 vir_ref nest_load(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype);
 vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
+
+/* In an epilogue, adds an access to the streams if it has their form. Loading an operand does. */
+void nest_note_stream(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
 
 /* From a copy of the current tile, in which the loop `row` advances by `pitch` bytes. */
 vir_ref nest_load_tile(nest_addresses *a, vir_ref first, vir_ref pitch, int row, ir_dtype dtype);
