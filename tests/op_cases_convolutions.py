@@ -106,13 +106,23 @@ def fused(d):
     window = {"strides": [1, 1, 1, 1], "padding": "SAME"}
     x, w, bias = few(d, d.n, 4, 4, 3), few(d, 2, 2, 3, 1 if is_depthwise else 3), few(d, 3)
 
-    def reference(x, w, args, *host_args):
-        return tf.nn.relu(plain(input=x, filter=w, **window) + args[0])
+    attrs = {"data_format": "NHWC", "dilations": [1, 1, 1, 1], "epsilon": 0.5, **window}
+    attrs |= {"leakyrelu_alpha": 0.2}
 
-    inputs = (x, w, (bias,)) if is_depthwise else (x, w, (bias,), ())
-    attrs = {"data_format": "NHWC", "dilations": [1, 1, 1, 1], "epsilon": 0.0, **window}
-    attrs |= {"fused_ops": ["BiasAdd", "Relu"], "leakyrelu_alpha": 0.2}
-    if not is_depthwise:
-        attrs |= {"num_args": 1, "explicit_paddings": [], "filter_format": "HWIO"}
-        attrs |= {"use_cudnn_on_gpu": True}
-    yield Call(*inputs, **attrs).like(reference).any_zero()
+    def fused_call(ops, args, finish):
+        def reference(x, w, args, *host_args):
+            return finish(plain(input=x, filter=w, **window), *args)
+
+        if is_depthwise:
+            return Call(x, w, args, fused_ops=ops, **attrs).like(reference)
+        more = {"explicit_paddings": [], "filter_format": "HWIO", "use_cudnn_on_gpu": True}
+        more |= {"num_args": len(args), "fused_ops": ops}
+        return Call(x, w, args, (), **more, **attrs).like(reference)
+
+    def normalize(y, scale, offset, mean, variance):
+        return tf.nn.batch_normalization(y, mean, variance, offset, scale, 0.5)
+
+    yield fused_call(["BiasAdd", "Relu"], (bias,), lambda y, b: tf.nn.relu(y + b)).any_zero()
+    if d.dtype == tf.float32:
+        args = (few(d, 3), bias, few(d, 3), d.between(1, 2, 3))
+        yield fused_call(["FusedBatchNorm"], args, normalize).close()

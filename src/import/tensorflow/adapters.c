@@ -205,6 +205,8 @@ const ir_node *tf_import_check_numerics(tf_site *s)
     return tf_emit(s);
 }
 
+enum { MOST_LINK_OPERANDS = 5 };
+
 /* Grappler's fused ops list the ops that they apply in turn. */
 static const tf_attr *chain_of(const tf_node *node)
 {
@@ -215,13 +217,15 @@ static const tf_attr *chain_of(const tf_node *node)
 /* NULL unless link i is an op that keeps its dtype and needs no function. */
 static const tf_row *link_row(const tf_attr *chain, int i)
 {
-    static const tf_row gelus[] = {
+    static const tf_row specials[] = {
+        {"FusedBatchNorm", OP_BATCH_NORM, TF_WORK_MAP, 1U << IR_F32,
+         "data_format epsilon is_training=0"},
         {"GeluExact", OP_GELU, TF_WORK_MAP, ~0U},
         {"GeluApproximate", OP_GELU, TF_WORK_MAP, ~0U, "approximate=1"},
     };
-    for (int k = 0; k < BASE_COUNT(gelus); k++)
-        if (tf_is_text(chain, i, gelus[k].name))
-            return &gelus[k];
+    for (int k = 0; k < BASE_COUNT(specials); k++)
+        if (tf_is_text(chain, i, specials[k].name))
+            return &specials[k];
     if (chain->kind != TF_ATTR_STRING)
         return NULL;
     const tf_row *row = tf_find_row(chain->bytes[i].data, chain->bytes[i].length);
@@ -245,7 +249,7 @@ const char *tf_refuse_chain(const tf_node *node)
     return arguments == tf_int(node, "num_args", 0) ? NULL : "its arguments do not fit its ops";
 }
 
-/* Applies the chain to x. Links with two operands take the inputs from `next` on. */
+/* Applies the chain to x. Links with more operands take the inputs from `next` on. */
 static const ir_node *apply_chain(tf_site *s, const ir_node *x, int next)
 {
     const tf_attr *chain = chain_of(s->node), *alpha = tf_find_attr(s->node, "leakyrelu_alpha");
@@ -254,12 +258,13 @@ static const ir_node *apply_chain(tf_site *s, const ir_node *x, int next)
         tf_ir_attrs attrs = tf_map_attrs(arena_of(s), row, s->node);
         if (row->op == OP_LEAKY_RELU && alpha && alpha->kind == TF_ATTR_FLOAT)
             VEC_PUSH(arena_of(s), &attrs, IR_FLOAT("alpha", alpha->floats[0]));
-        const ir_node *in[2] = {x};
+        if (row->op == OP_BATCH_NORM)
+            VEC_PUSH(arena_of(s), &attrs, IR_DTYPE("dtype", x->dtype));
+        const ir_node *in[MOST_LINK_OPERANDS] = {x};
         int count = ops_table[row->op].inputs;
-        if (count == 2) {
-            need_inputs(s, next + 1);
-            in[1] = s->in.at[next++];
-        }
+        need_inputs(s, next + count - 1);
+        for (int k = 1; k < count; k++)
+            in[k] = s->in.at[next++];
         if (row->op == OP_BIAS_ADD) { /* A fused bias may have leading axes of size 1. */
             const ir_node *flatten[2] = {in[1], number_node(s, 1, -1)};
             in[1] = ops_emit(s->g, OP_RESHAPE_TO, 2, flatten, 0, NULL);
