@@ -57,6 +57,7 @@ static const pass_row pipeline[] = {
     {"cse",      1, PASS_PREPARE,    PASS_IMPORTED,   pass_cse},
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
     {"unstack",  2, PASS_PREPARE,    PASS_IMPORTED,   pass_unstack},
+    {"sink",     2, PASS_PREPARE,    PASS_IMPORTED,   pass_sink},
     {"batch",    2, PASS_PREPARE,    PASS_IMPORTED,   pass_batch},
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},

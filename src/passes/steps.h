@@ -7,9 +7,10 @@
 /* Drops what no output or effect needs. */
 const ir_graph *pass_prune(const ir_graph *g, const pass_options *options);
 
-/* These three change only graphs with loops or branches, before inference. */
+/* These four change only graphs with loops or branches, before inference. */
 const ir_graph *pass_flow(const ir_graph *g, const pass_options *options);
 const ir_graph *pass_unstack(const ir_graph *g, const pass_options *options);
+const ir_graph *pass_sink(const ir_graph *g, const pass_options *options);
 const ir_graph *pass_batch(const ir_graph *g, const pass_options *options);
 
 /* Rebuilds a graph without shapes in the context of a variant, with shapes. */

@@ -13,9 +13,10 @@ typedef struct {
 /* A node of the body. Only those that an output or an effect needs are written. */
 struct piece {
     const char *name, *op;
-    const tf_node *def; /* The user's node, or NULL for an input and for what is made here. */
-    int type;           /* Of an input, and the T of what is made here. */
-    int shape_type;     /* Of a Shape. */
+    const tf_node *def;    /* The user's node, or NULL for an input and for what is made here. */
+    int type;              /* Of an input, and the T of what is made here. */
+    int shape_type;        /* Of a Shape. */
+    const tf_node *gather; /* The ResourceGather that a Gather stands for. */
     VEC(value) in;
     VEC(piece *) after;
     bool is_input, is_live;
@@ -134,7 +135,13 @@ static void take_access(builder *b, int node)
     const plugin_node *n = &b->s->nodes[node];
     state *variable = state_of(b, n, 0);
 
-    if (n->role == ROLE_READ) {
+    if (plugin_is_gather(n->def)) {
+        value indices = value_of(b, n->def->in[1]);
+        piece *rows = make(b, n->def->name, "Gather", variable, variable->now);
+        VEC_PUSH(b->s->arena, &rows->in, indices);
+        rows->gather = n->def;
+        define(b, (tf_edge){node, 0}, (value){rows, 0});
+    } else if (n->role == ROLE_READ) {
         define(b, (tf_edge){node, 0}, variable->now);
     } else if (n->role == ROLE_SHAPE) {
         piece *shape = make(b, n->def->name, "Shape", variable, variable->now);
@@ -297,9 +304,11 @@ static void write_piece(builder *b, const piece *p)
     for (int i = 0; p->def && i < p->def->attr_count; i++)
         if (!plugin_is_about_outside(p->def, &p->def->attrs[i]))
             draft_copy(&draft, &p->def->attrs[i]);
-    if (!p->def)
+    if (p->gather)
+        plugin_draft_gather(&draft, p->gather);
+    else if (!p->def)
         draft_number(&draft, "T", TF_VALUE_TYPE, p->type);
-    if (!p->def && p->in.count > 1)
+    if (!p->def && !p->gather && p->in.count > 1)
         draft_number(&draft, "N", TF_VALUE_INT, p->in.count);
     if (p->shape_type)
         draft_number(&draft, "out_type", TF_VALUE_TYPE, p->shape_type);

@@ -298,7 +298,14 @@ static void write_access(writer *w, sheet *on, int node)
     use *u = &w->uses[v->id];
 
     u->handle = resolve(w, n->def->in[0]);
-    if (n->role == ROLE_READ) {
+    if (plugin_is_gather(n->def)) {
+        plugin_draft draft = draft_new(w->s->arena, n->def->name, "Gather", NULL);
+        draft_input(&draft, value_of(w, on, state));
+        draft_input(&draft, value_of(w, on, n->def->in[1]));
+        plugin_draft_gather(&draft, n->def);
+        finish(w, on, &draft);
+        define(on, result, output(w, on, n->def->name, "output", 0));
+    } else if (n->role == ROLE_READ) {
         define(on, result, value_of(w, on, state));
     } else if (n->role == ROLE_SHAPE) {
         plugin_draft draft = draft_new(w->s->arena, n->def->name, "Shape", NULL);

@@ -282,7 +282,7 @@ static bool pays(plugin_survey *s, const plugin_cluster *cluster)
 
     for (int i = 0; i < cluster->members.count; i++) {
         const plugin_node *n = &s->nodes[cluster->members.at[i]];
-        if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY)
+        if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY && !plugin_is_gather(n->def))
             continue;
         computing++;
         heavy |= n->support.work == TF_WORK_HEAVY || strstr(n->def->op, "While");

@@ -108,6 +108,9 @@ static plugin_role role_of(const plugin_survey *s, int node)
     if (plugin_is(def, "Identity") || plugin_is(def, "IdentityN") || plugin_is(def, "NoOp"))
         return relay_role(s, def);
 
+    if (plugin_is_gather(def) && !s->options->atomic_updates && !is_ref(s, def->in[1]))
+        return access_role(s, def, ROLE_READ);
+
     plugin_role access = plugin_access(def);
     return access ? access_role(s, def, access) : compute_role(s, n);
 }

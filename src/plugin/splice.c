@@ -60,11 +60,14 @@ void splice_read(plugin_splice *splice, const char *name, const char *device, tf
                  int type, const char *gate)
 {
     const plugin_survey *s = splice->s;
+    const plugin_variable *variable = plugin_variable_of(s, handle);
     plugin_draft draft = draft_new(s->arena, name, "ReadVariableOp", device);
 
     draft_input(&draft, draft_tensor(s->arena, s->nodes[handle.node].def->name, handle.port));
     draft_control(&draft, gate);
     draft_number(&draft, "dtype", TF_VALUE_TYPE, type);
+    if (variable && variable->sparse)
+        draft_number(&draft, PLUGIN_OF_TABLE, TF_VALUE_BOOL, true);
     draft_finish(&draft, &splice->nodes);
 }
 

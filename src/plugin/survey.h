@@ -146,6 +146,13 @@ plugin_variable *plugin_variable_read(const plugin_survey *s, tf_edge output);
 plugin_role plugin_access(const tf_node *node);
 const char *plugin_access_op(plugin_role role);
 
+/* A ResourceGather that may have ROLE_READ: a read of the whole table, and a Gather of that. */
+bool plugin_is_gather(const tf_node *node);
+void plugin_draft_gather(plugin_draft *draft, const tf_node *gather); /* The Gather's attributes. */
+
+/* A bool on a ReadVariableOp that stands for sparse accesses. */
+#define PLUGIN_OF_TABLE "_spotweld_of_table"
+
 /* What TensorFlow can prove about an output's shape (shapes.c). */
 plugin_shape plugin_shape_of(plugin_survey *s, tf_edge output);
 plugin_shape plugin_shape_attr(const tf_node *node, const char *name, int index);

@@ -26,6 +26,19 @@ plugin_role plugin_access(const tf_node *node)
     return ROLE_OUTSIDE;
 }
 
+bool plugin_is_gather(const tf_node *node)
+{
+    return plugin_is(node, "ResourceGather") && node->input_count == 2 &&
+           tf_int(node, "batch_dims", 0) == 0;
+}
+
+void plugin_draft_gather(plugin_draft *draft, const tf_node *gather)
+{
+    draft_number(draft, "Tparams", TF_VALUE_TYPE, tf_int(gather, "dtype", 0));
+    draft_number(draft, "Tindices", TF_VALUE_TYPE, tf_int(gather, "Tindices", 0));
+    draft_number(draft, "validate_indices", TF_VALUE_BOOL, true);
+}
+
 plugin_variable *plugin_variable_of(const plugin_survey *s, tf_edge output)
 {
     return s->nodes[plugin_origin(s, output).node].variable;
@@ -121,13 +134,14 @@ static void note_use(plugin_variable *v, const tf_node *user)
 
     if (role == ROLE_SHAPE || plugin_is(user, "VarIsInitializedOp"))
         return;
-    if (role != ROLE_OUTSIDE)
+    if (role != ROLE_OUTSIDE || gathers)
         note_type(v, tf_int(user, "dtype", 0));
     else if (plugin_op_starts(user, "ResourceApply") || plugin_op_starts(user, "Apply"))
         note_type(v, tf_int(user, "T", 0));
     v->read |= role == ROLE_READ;
     v->written |= role != ROLE_READ && !gathers;
-    v->sparse |= gathers || plugin_op_starts(user, "ResourceScatter") ||
+    v->sparse |= gathers || tf_int(user, PLUGIN_OF_TABLE, false) ||
+                 plugin_op_starts(user, "ResourceScatter") ||
                  plugin_op_starts(user, "ResourceSparseApply");
 }
 
