@@ -77,6 +77,7 @@ typedef struct {
     char *target;
     const char *updates;
     const void *indices;
+    const int64_t *sources; /* Which row each update is; NULL if they come in order. */
     bool wide_indices;
     int64_t count, first, end, width, row_bytes;
 } cpu_scatter;
@@ -90,7 +91,21 @@ static inline int64_t cpu_scatter_row(const cpu_scatter *s, int64_t i)
     return row >= s->first && row < s->end ? row : -1;
 }
 
+static inline const char *cpu_scatter_update(const cpu_scatter *s, int64_t i)
+{
+    enum { AHEAD = 8, MOST_BYTES = 512 };
+
+    if (!s->sources)
+        return s->updates + i * s->row_bytes;
+    for (int64_t at = 0; i + AHEAD < s->count && at < s->row_bytes && at < MOST_BYTES;
+         at += CPU_LINE)
+        __builtin_prefetch(s->updates + s->sources[i + AHEAD] * s->row_bytes + at);
+    return s->updates + s->sources[i] * s->row_bytes;
+}
+
 typedef enum { CPU_ADD, CPU_MUL, CPU_MIN, CPU_MAX, CPU_COMBINER_COUNT } cpu_combiner;
+
+enum { CPU_SHORT_ROW = 128 };
 
 /* For one dtype. What ops/build.h does not allow is NULL. */
 typedef struct {
@@ -103,6 +118,9 @@ typedef struct {
 
     /* The first position from `from` on whose key is above `key`, or else `length`. */
     int64_t (*find_above)(const void *row, int64_t from, int64_t length, uint64_t key);
+
+    /* top_k of a row of up to CPU_SHORT_ROW elements: each counts those that go before it. */
+    void (*rank)(const void *row, int64_t length, int64_t k, int32_t *out);
 } cpu_routine_kernels;
 
 typedef struct {

@@ -50,7 +50,7 @@
             if (row < 0)                                                                           \
                 continue;                                                                          \
             void *target = s.target + row * s.row_bytes;                                           \
-            combine_##op##_##type(target, target, (const void *)(s.updates + i * s.row_bytes),     \
+            combine_##op##_##type(target, target, (const void *)cpu_scatter_update(&s, i),     \
                                   width);                                                          \
         }                                                                                          \
     }                                                                                              \
@@ -161,6 +161,26 @@ DEFINE_EXTREME(float_max, double)
         return key_of_##name(row, i);                                                              \
     }                                                                                              \
                                                                                                    \
+    static void rank_##name(const void *row, int64_t length, int64_t k, int32_t *out) \
+    { \
+        type keys[CPU_SHORT_ROW + PACK(type)]; \
+        for (int64_t i = 0; i < length; i++) \
+            keys[i] = key_of_##name(row, i); \
+        memset(keys + length, 0, VECTOR_BYTES); \
+        for (int64_t first = 0; first < length; first += PACK(type)) { \
+            type own __attribute__((vector_size(VECTOR_BYTES))); \
+            __typeof__(own) positions = {0}, ranks = {0}; \
+            memcpy(&own, keys + first, sizeof own); \
+            for (int64_t j = 0; j < PACK(type); j++) \
+                positions[j] = (type)(first + j); \
+            for (int64_t i = 0; i < length; i++) \
+                ranks -= (__typeof__(own))((own < keys[i]) | ((own == keys[i]) & (positions > (type)i))); \
+            for (int64_t j = 0; j < PACK(type) && first + j < length; j++) \
+                if ((int64_t)ranks[j] < k) \
+                    out[ranks[j]] = (int32_t)(first + j); \
+        } \
+    } \
+ \
     static int64_t find_above_##name(const void *row, int64_t from, int64_t length, uint64_t key)  \
     {                                                                                              \
         for (; from + 2 * PACK(type) <= length; from += 2 * PACK(type)) {                          \
@@ -188,7 +208,7 @@ DEFINE_KEYS(bf16, uint16_t, float, 0x80, 0x7f80)
 DEFINE_KEYS(f32, uint32_t, float, 1U << 23, 0xffU << 23)
 DEFINE_KEYS(f64, uint64_t, float, 1ULL << 52, 0x7ffULL << 52)
 
-#define KEYS(name) .key = key_##name, .find_above = find_above_##name
+#define KEYS(name) .key = key_##name, .find_above = find_above_##name, .rank = rank_##name
 #define SCANS(add, mul, type)                                                                      \
     .scan_columns = {scan_columns_##add##_##type, scan_columns_##mul##_##type},                    \
     .scan_rows = {scan_rows_##add##_##type, scan_rows_##mul##_##type}

@@ -73,6 +73,11 @@ typedef struct {
     int32_t position;
 } candidate;
 
+static bool ranks_rows(const kernel_routine *r)
+{
+    return r->length <= CPU_SHORT_ROW && 8 * r->inner >= r->length;
+}
+
 /* A heap costs log k for each element that enters it; a radix sort has a cost of its own. */
 static bool sorts_rows(const kernel_routine *r)
 {
@@ -110,51 +115,70 @@ static void select_by_heap(const cpu_routine_kernels *kernels, const void *row, 
     }
 }
 
-/* A stable sort by one byte of the keys, largest first. Returns false if all bytes are equal. */
-static bool sort_by_byte(const candidate *from, candidate *to, int64_t length, int shift)
-{
-    int32_t place[256] = {0}, total = 0;
+typedef struct {
+    uint32_t key; /* Half of a longer one. */
+    int32_t position;
+} sorted_item;
 
-    for (int64_t i = 0; i < length; i++)
-        place[from[i].key >> shift & 255]++;
-    if (place[from[0].key >> shift & 255] == length)
-        return false;
-    for (int byte = 255; byte >= 0; byte--) {
-        int32_t count = place[byte];
-        place[byte] = total;
-        total += count;
+/* A stable radix sort, largest first. Returns whichever of the two arrays has the result. */
+static sorted_item *sort_items(sorted_item *items, sorted_item *spare, int64_t length)
+{
+    int32_t places[4][256] = {0};
+
+    for (int64_t i = 0; i < length; i++) {
+        uint32_t key = items[i].key;
+        places[0][key & 255]++;
+        places[1][key >> 8 & 255]++;
+        places[2][key >> 16 & 255]++;
+        places[3][key >> 24]++;
     }
-    for (int64_t i = 0; i < length; i++)
-        to[place[from[i].key >> shift & 255]++] = from[i];
-    return true;
+    for (int digit = 0, shift = 0; digit < 4; digit++, shift += 8) {
+        int32_t *place = places[digit], total = 0;
+        if (place[items[0].key >> shift & 255] == length)
+            continue;
+        for (int byte = 255; byte >= 0; byte--) {
+            int32_t count = place[byte];
+            place[byte] = total;
+            total += count;
+        }
+        for (int64_t i = 0; i < length; i++) {
+            sorted_item item = items[i];
+            spare[place[item.key >> shift & 255]++] = item;
+        }
+
+        sorted_item *before = items;
+        items = spare;
+        spare = before;
+    }
+    return items;
 }
 
 static void select_by_sort(const cpu_routine_kernels *kernels, const kernel_routine *r,
-                           const void *row, int32_t *out, candidate *sorted)
+                           const void *row, int32_t *out, sorted_item *scratch)
 {
-    candidate *spare = sorted + r->length;
+    sorted_item *items = scratch;
 
-    for (int64_t i = 0; i < r->length; i++)
-        sorted[i] = (candidate){kernels->key(row, i), (int32_t)i};
-    for (int shift = 0; shift < 8 * ir_dtype_size(r->dtype); shift += 8) {
-        if (sort_by_byte(sorted, spare, r->length, shift)) {
-            candidate *before = sorted;
-            sorted = spare;
-            spare = before;
+    for (int shift = 0; shift < 8 * ir_dtype_size(r->dtype); shift += 32) {
+        for (int64_t i = 0; i < r->length; i++) {
+            int32_t position = shift ? items[i].position : (int32_t)i;
+            scratch[i] = (sorted_item){(uint32_t)(kernels->key(row, position) >> shift), position};
         }
+        items = sort_items(scratch, scratch + r->length, r->length);
     }
     for (int64_t i = 0; i < r->inner; i++)
-        out[i] = sorted[i].position;
+        out[i] = items[i].position;
 }
 
 static void top_k(const cpu_routine_kernels *kernels, const kernel_routine *r, const char *in,
-                  int32_t *out, int64_t task, candidate *scratch)
+                  int32_t *out, int64_t task, void *scratch)
 {
     range rows = share_of(r->outer, r->tasks, task);
     int64_t row_bytes = r->length * ir_dtype_size(r->dtype), k = r->inner;
 
     for (int64_t i = rows.first; i < rows.end; i++) {
-        if (sorts_rows(r))
+        if (ranks_rows(r))
+            kernels->rank(in + i * row_bytes, r->length, k, out + i * k);
+        else if (sorts_rows(r))
             select_by_sort(kernels, r, in + i * row_bytes, out + i * k, scratch);
         else
             select_by_heap(kernels, in + i * row_bytes, r->length, k, out + i * k, scratch);
@@ -175,7 +199,7 @@ static void overwrite(const cpu_scatter *s, int64_t bytes)
     for (int64_t i = 0; i < s->count; i++) {
         int64_t row = cpu_scatter_row(s, i);
         if (row >= 0)
-            memcpy(s->target + row * s->row_bytes, s->updates + i * s->row_bytes, (size_t)bytes);
+            memcpy(s->target + row * s->row_bytes, cpu_scatter_update(s, i), (size_t)bytes);
     }
 }
 
@@ -188,6 +212,34 @@ static void copy_part(const cpu_scatter *s, const char *from, int64_t bytes)
     else
         for (int64_t at = start; at < end; at += s->row_bytes)
             memcpy(s->target + at, from + at, (size_t)bytes);
+}
+
+/* Doubles what is there, and then copies from a start that stays in the cache. */
+static void fill(char *to, int64_t bytes, const char *element, int64_t size)
+{
+    enum { LONGEST_COPY = 8192 };
+    static const char zero[8];
+
+    if (bytes == 0 || memcmp(element, zero, (size_t)size) == 0) {
+        memset(to, 0, (size_t)bytes);
+        return;
+    }
+    memcpy(to, element, (size_t)size);
+    for (int64_t done = size, run; done < bytes; done += run) {
+        run = cpu_min(cpu_min(done, LONGEST_COPY), bytes - done);
+        memcpy(to + done, to, (size_t)run);
+    }
+}
+
+static void fill_part(const cpu_scatter *s, const char *element, int64_t size)
+{
+    int64_t start = s->first * s->row_bytes, end = s->end * s->row_bytes;
+
+    if (s->width * size == s->row_bytes)
+        fill(s->target + start, end - start, element, size);
+    else
+        for (int64_t at = start; at < end; at += s->row_bytes)
+            fill(s->target + at, s->width * size, element, size);
 }
 
 static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
@@ -205,13 +257,16 @@ static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
     cpu_scatter s = {.target = out + bytes.first,
                      .updates = r->length ? (const char *)in[2] + bytes.first : NULL,
                      .indices = in[1],
+                     .sources = r->has_sources ? in[3] : NULL,
                      .wide_indices = r->index_dtype == IR_I64,
                      .count = r->length,
                      .first = rows.first,
                      .end = rows.end,
                      .width = (bytes.end - bytes.first) / size,
                      .row_bytes = row_bytes};
-    if (in[0] != out)
+    if (r->fills)
+        fill_part(&s, in[0], size);
+    else if (in[0] != out)
         copy_part(&s, (const char *)in[0] + bytes.first, s.width * size);
     if (r->combine == OP_COPY)
         overwrite(&s, s.width * size);
@@ -231,7 +286,8 @@ void cpu_plan_routine(kernel_routine *r, int threads)
     } else if (r->op == OP_TOP_K) {
         int64_t row_work = r->length * size + 256 * r->inner; /* Ranking is far from streaming. */
         r->tasks = task_count(r->outer * row_work, cpu_min(most, r->outer));
-        r->scratch_bytes = (sorts_rows(r) ? 2 * r->length : r->inner) * (int64_t)sizeof(candidate);
+        r->scratch_bytes = sorts_rows(r) ? 2 * r->length * (int64_t)sizeof(sorted_item)
+                                         : r->inner * (int64_t)sizeof(candidate);
     } else if (r->op != OP_SCATTER) {
         cpu_plan_selection(r, threads);
     } else {

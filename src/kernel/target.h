@@ -82,6 +82,7 @@ typedef struct {
     ops_id op, combine;
     ir_dtype dtype, index_dtype;
     bool exclusive, reverse;
+    bool fills, has_sources; /* The two forms of a scatter that only legalize makes. */
     /* scan: [outer, length, inner]. The next three: [outer, length] gives [outer, inner].
      * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */
     int64_t outer, length, inner;

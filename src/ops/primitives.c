@@ -319,16 +319,19 @@ ir_shape ops_shape_gather(ir_graph *g, const ir_node *n)
 
 ir_shape ops_shape_scatter(ir_graph *g, const ir_node *n)
 {
-    const ir_shape *target = &n->in[0]->shape, *indices = &n->in[1]->shape;
-    const ir_shape *updates = &n->in[2]->shape;
+    if (n->input_count != 3 && (n->input_count != 4 || n->in[3]->dtype != IR_I64))
+        ir_reject(g, n, "it needs a target, indices, updates, and perhaps their i64 sources");
+
+    ir_shape target = ir_find_attr(n, "shape") ? ops_shape_attr(g, n) : n->in[0]->shape;
+    const ir_shape *indices = &n->in[1]->shape, *updates = &n->in[2]->shape;
 
     need_indices(g, n, n->in[1]);
-    if (target->rank != 2 || indices->rank != 1 || updates->rank != 2 ||
+    if (target.rank != 2 || indices->rank != 1 || updates->rank != 2 ||
         n->in[2]->dtype != n->in[0]->dtype)
-        mismatch(g, n, target, updates);
-    match_axes(g, n, indices, updates, 0, 1);
-    match_axes(g, n, target, updates, 1, 2);
-    return *target;
+        mismatch(g, n, &target, updates);
+    match_axes(g, n, indices, &n->in[n->input_count - 1]->shape, 0, 1);
+    match_axes(g, n, &target, updates, 1, 2);
+    return target;
 }
 
 ir_shape ops_shape_reduce(ir_graph *g, const ir_node *n)

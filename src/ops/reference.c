@@ -235,11 +235,15 @@ static void scatter(const step *s)
     ops_id op = ops_combiner(s->n);
     int64_t width = s->out.dim[1];
 
-    reshape(s, &s->in[0]);
+    if (ir_find_attr(s->n, "shape"))
+        view(s, 0, (const int64_t[IR_MAX_RANK]){0});
+    else
+        reshape(s, &s->in[0]);
     for (int64_t i = 0; i < indices->dim[0]; i++) {
         int64_t row = ir_load_integer(indices->dtype, indices->data, i);
+        int64_t source = s->n->input_count > 3 ? ir_load_integer(IR_I64, s->in[3].data, i) : i;
         if (row >= 0 && row < s->out.dim[0])
-            combine(op, &s->out, row * width, &s->in[2], i * width, width);
+            combine(op, &s->out, row * width, &s->in[2], source * width, width);
     }
 }
 

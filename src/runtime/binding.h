@@ -6,7 +6,7 @@
 #include "runtime/tiles.h"
 #include "runtime/variant.h"
 
-enum { RUNTIME_MOST_ROUTINE_INPUTS = 3 };
+enum { RUNTIME_MOST_ROUTINE_INPUTS = 4 };
 
 /* A run of consecutive tasks. Those of a bundle's steps follow each other. */
 typedef struct {

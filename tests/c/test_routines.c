@@ -57,7 +57,7 @@ static bool same(ir_dtype dtype, const char *x, const char *y, int64_t count)
 typedef struct {
     const kernel_target *target;
     kernel_routine routine;
-    const void *in[3];
+    const void *in[4];
     void *out, *scratch[2];
 } run;
 
@@ -72,14 +72,14 @@ static void run_task(void *context, int64_t task, int seat)
 static void check_routine(mem_arena *arena, run given, const char *want, int64_t count)
 {
     const kernel_routine *d = &given.routine;
-    ir_dtype dtype = d->op == OP_TOP_K ? IR_I32 : d->dtype;
+    ir_dtype dtype = d->op == OP_SCAN || d->op == OP_SCATTER ? d->dtype : IR_I32;
 
     for (int way = 0; way < 2 * ((int)cpu_best_isa() + 1); way++) {
         run r = given;
         r.target = cpu_target(way / 2);
         r.target->plan_routine(&r.routine, way % 2 ? 3 : 1);
         r.out = make_array(arena, dtype, count);
-        if (d->op == OP_SCATTER && pick(2))
+        if (d->op == OP_SCATTER && !d->fills && pick(2))
             r.in[0] = memcpy(r.out, r.in[0], (size_t)(count * ir_dtype_size(dtype)));
         for (int seat = 0; seat < 2; seat++)
             r.scratch[seat] = make_array(arena, IR_U8, r.routine.scratch_bytes);
@@ -176,6 +176,7 @@ static void top_ks(mem_arena *arena)
     for (ir_dtype dtype = IR_BOOL; dtype <= IR_F64; dtype++) {
         check_top_k(arena, dtype, 2, 1, 1);
         check_top_k(arena, dtype, 5, 30, 30);
+        check_top_k(arena, dtype, 3, 128, 100);
         check_top_k(arena, dtype, 3, 700, 1);
         check_top_k(arena, dtype, 41, 300, 12);
         check_top_k(arena, dtype, 2, 400, 70);
@@ -190,16 +191,23 @@ static void check_scatter(mem_arena *arena, kernel_routine r)
     char *updates = random_array(arena, r.dtype, r.length * r.inner, 30);
     char *indices = make_array(arena, r.index_dtype, r.length);
     char *want = mem_copy(arena, target, (size_t)(r.outer * bytes));
+    int64_t *sources = MEM_NEW(arena, int64_t, r.length), size = ir_dtype_size(r.dtype);
 
+    r.fills = pick(2);
+    r.has_sources = pick(2);
+    for (int64_t i = 0; r.fills && i < count; i++)
+        memcpy(want + i * size, target, (size_t)size);
     for (int64_t i = 0; i < r.length; i++) {
+        sources[i] = r.has_sources ? pick(r.length) : i;
         int64_t row = pick(r.outer + 2) - 1;
         if (r.index_dtype == IR_I64 && !pick(10))
             row += INT64_C(1) << 32;
         ir_store_integer(r.index_dtype, indices, i, row);
         if (row >= 0 && row < r.outer)
-            combine(&r, want + row * bytes, updates + i * bytes);
+            combine(&r, want + row * bytes, updates + sources[i] * bytes);
     }
-    check_routine(arena, (run){.routine = r, .in = {target, indices, updates}}, want, count);
+    check_routine(arena, (run){.routine = r, .in = {target, indices, updates, sources}}, want,
+                  count);
 }
 
 static void scatters(mem_arena *arena)
@@ -221,11 +229,68 @@ static void scatters(mem_arena *arena)
     }
 }
 
+/* One element in `rarity` is true, and `extra` more positions are asked for than there are. */
+static void check_nonzero(mem_arena *arena, int64_t length, int64_t rarity, int64_t extra)
+{
+    char *mask = make_array(arena, IR_BOOL, length);
+    int32_t *want = MEM_NEW(arena, int32_t, length + 9);
+    int64_t count = 0;
+
+    for (int32_t i = 0; i < length; i++) {
+        mask[i] = (char)(pick(rarity) == 0);
+        if (mask[i])
+            want[count++] = i;
+    }
+
+    kernel_routine r = {OP_NONZERO, .dtype = IR_BOOL, .outer = 1, .length = length,
+                        .inner = count + extra};
+    if (r.inner > 0)
+        check_routine(arena, (run){.routine = r, .in = {mask}}, (const char *)want, r.inner);
+}
+
+static void nonzeros(mem_arena *arena)
+{
+    static const int64_t lengths[] = {0, 1, 7, 8, 37, 300, 200003};
+
+    for (int i = 0; i < BASE_COUNT(lengths); i++)
+        for (int64_t rarity = 1; rarity < 1000; rarity *= 4)
+            check_nonzero(arena, lengths[i], rarity, rarity == 4 ? -3 : rarity == 16 ? 9 : 0);
+}
+
+/* Rows differ in their last element alone, and there in its high bits. */
+static void check_first_equal(mem_arena *arena, ir_dtype dtype, int64_t rows, int64_t width,
+                              int64_t kinds)
+{
+    kernel_routine r = {OP_FIRST_EQUAL, .dtype = dtype, .outer = rows, .length = width, .inner = 1};
+    char *x = make_array(arena, dtype, rows * width);
+    int32_t *want = MEM_NEW(arena, int32_t, rows), *seen = MEM_NEW(arena, int32_t, kinds);
+
+    for (int32_t i = 0; width && i < rows; i++) {
+        int64_t kind = pick(kinds);
+        ir_store_integer(dtype, x, (i + 1) * width - 1, kind << (8 * ir_dtype_size(dtype) - 20));
+        seen[kind] = seen[kind] ? seen[kind] : i + 1;
+        want[i] = seen[kind] - 1;
+    }
+    check_routine(arena, (run){.routine = r, .in = {x}}, (const char *)want, rows);
+}
+
+static void first_equals(mem_arena *arena)
+{
+    for (ir_dtype dtype = IR_I32; dtype <= IR_I64; dtype++) {
+        for (int64_t width = 0; width < 4; width++)
+            check_first_equal(arena, dtype, 64, width, 50);
+        check_first_equal(arena, dtype, 100003, 1, 3);
+        check_first_equal(arena, dtype, 100003, 1, 200000);
+    }
+}
+
 int main(void)
 {
     pool_flush_subnormals();
     RUN(scans);
     RUN(top_ks);
     RUN(scatters);
+    RUN(nonzeros);
+    RUN(first_equals);
     return DONE;
 }

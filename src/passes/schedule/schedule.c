@@ -115,7 +115,7 @@ static void plan_gemm(planner *p, const nest_group *group, const ir_node *n, ker
 
 static void plan_routine(planner *p, const nest_group *group, const ir_node *n, kernel_nest *nest)
 {
-    const ir_shape *x = &n->in[0]->shape;
+    const ir_shape *x = ops_is(n, OP_SCATTER) ? &n->shape : &n->in[0]->shape;
     int axis = ops_is(n, OP_SCAN) ? (int)ir_int(n, "axis", 0) : x->rank - 1;
     int *buffers = MEM_NEW(p->lasting, int, n->input_count + 1);
 
@@ -134,6 +134,8 @@ static void plan_routine(planner *p, const nest_group *group, const ir_node *n, 
         .index_dtype = ops_is(n, OP_SCATTER) ? n->in[1]->dtype : IR_I32,
         .exclusive = ir_int(n, "exclusive", 0),
         .reverse = ir_int(n, "reverse", 0),
+        .fills = ir_find_attr(n, "shape") != NULL,
+        .has_sources = n->input_count > 3,
     };
     nest->routine.outer = ir_product(p->g, x, 0, axis);
     nest->routine.length = ops_is(n, OP_SCATTER) ? n->in[1]->shape.dim[0] : x->dim[axis];
