@@ -67,6 +67,7 @@ def broadcast_to(b: Builder, op: str) -> None:
 @makes("Tile", 1.2)
 def tile(b: Builder, op: str) -> None:
     x = b.pick(least=1)
+    need(x.dtype != tf.uint16)  # TensorFlow takes that type only where there is nothing to copy.
     multiples = [b.dim() if b.chance(0.15) else b.fixed(b.choice((1, 1, 2, 3))) for _ in x.shape]
     need(b.fits([b.count([*x.shape, *multiples])]))
     b.raw(op, input=x, multiples=b.sizes(multiples))
