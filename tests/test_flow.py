@@ -6,11 +6,11 @@ import json
 
 import keras
 import numpy as np
-import observe
 import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
+import observe
 from fuzz import flow
 from spotweld import _library
 
