@@ -62,7 +62,7 @@ const ir_node *pass_result(ir_graph *g, const ir_node *n, int index)
     return ops_emit(g, OP_RESULT, 1, &n, 1, &IR_INT("index", index));
 }
 
-static bool has_flow(const ir_graph *g)
+bool pass_has_flow(const ir_graph *g)
 {
     for (int id = 0; id < g->nodes.count; id++)
         if (pass_has_branches(g->nodes.at[id]))
@@ -98,7 +98,7 @@ static const ir_node *offer_loop(ir_graph *g, const ir_node *draft, const ir_nod
 
 const ir_graph *pass_rewrite_loops(const ir_graph *g, pass_loop_rule *rule)
 {
-    if (!has_flow(g))
+    if (!pass_has_flow(g))
         return g;
 
     loop_rewriter r = {rule, MEM_NEW(g->context->scratch, const ir_node **, g->nodes.count)};
@@ -387,7 +387,8 @@ const ir_graph *pass_flow(const ir_graph *g, const pass_options *options)
     bool changed = true;
 
     /* The first round may leave results that only effects on them had kept. */
-    for (int round = 0; round < MOST_ROUNDS && (changed || round == 1) && has_flow(g); round++) {
+    for (int round = 0; round < MOST_ROUNDS && (changed || round == 1) && pass_has_flow(g);
+         round++) {
         changed = false;
         g = simplify(g, &changed);
     }

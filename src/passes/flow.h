@@ -25,6 +25,8 @@ static inline bool pass_has_branches(const ir_node *n)
     return ops_is(n, OP_WHILE) || ops_is(n, OP_IF) || ops_is(n, OP_CASE);
 }
 
+bool pass_has_flow(const ir_graph *g);
+
 /* Emits a loop like the draft, with its states first, and returns that. It may set what stands for
  * a result instead. */
 typedef const ir_node *pass_loop_rule(ir_graph *g, const ir_node *draft, const ir_node **results);
