@@ -113,6 +113,7 @@ def test_a_switch_of_many_ways(sw):
     def fn(i, x):
         return tf.switch_case(i + 1, [lambda: x * 2.0, lambda: x, lambda: tf.exp(x)]) + tf.sin(x)
 
+    sw.enable(min_nodes=1, strict=True, exclude_ops="Merge")  # So that the branch is not rebuilt.
     for i in (-1, 0, 1):
         assert check(fn, tf.constant(i), tf.range(3.0)).clusters == 4
 
@@ -127,6 +128,7 @@ def test_no_cluster_spans_a_loop(sw):
         step = tf.exp(x)
         return tf.while_loop(lambda i, *_: i < n, body, (0, x, step))[1] * step
 
+    sw.enable(min_nodes=1, strict=True, exclude_ops="LoopCond")
     for n in (0, 3):
         check(fn, tf.range(3.0), tf.constant(n))
 

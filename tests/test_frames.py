@@ -1,5 +1,6 @@
 """Whole loops, branches and calls inside clusters, and what keeps one out."""
 
+import random
 import threading
 
 import keras
@@ -223,6 +224,15 @@ def test_loops_on_several_threads_lose_no_count(sw):
     assert count.numpy() == 4 * 50 * 20
 
 
+def test_a_loop_that_polls_a_variable_is_left(sw):
+    limit = tf.Variable(3)
+
+    def fn(x):
+        return tf.while_loop(lambda i, _: i < limit, lambda i, h: (i + 1, h * h), (0, x))[1]
+
+    assert "LoopCond" in check(fn, (X,)).left
+
+
 def test_an_assertion_in_a_loop_guards_a_write(sw):
     total = tf.Variable(tf.zeros_like(X))
 
@@ -235,6 +245,44 @@ def test_an_assertion_in_a_loop_guards_a_write(sw):
     with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
         fn(tf.constant(5))
     same(total, X * 4.0)
+
+
+def random_block(rng, variables, values, flags, depth):
+    """Integer statements with much control flow, some of it on shared predicates."""
+    values, flags = list(values), list(flags)
+    for _ in range(rng.randint(2, 8 - 2 * depth)):
+        a, b, (counter, state) = rng.choice(values), rng.choice(values), variables
+        kind, seeds = rng.randrange(13 if depth < 2 else 7), (rng.random(), rng.random())
+
+        def nested(which, *extra, seeds=seeds, known=tuple(values)):
+            inner = random.Random(seeds[which])
+            return random_block(inner, variables, known + extra, flags, depth + 1)
+
+        if kind < 2:
+            values.append(foreign(a) if rng.random() < 0.1 else (a * 3 - b) % 11)
+        elif kind < 4:
+            values.append(a + (counter if kind == 2 else state))
+        elif kind == 4:
+            rng.choice([counter.assign_add, counter.assign_sub])(a[0])
+        elif kind == 5:
+            (state.assign if rng.random() < 0.3 else state.assign_add)(a)
+        elif kind == 6:
+            flags.append(a[0] % 2 == 0)
+        elif kind < 10:
+            values.append(tf.cond(rng.choice(flags), lambda: nested(0), lambda: nested(1)))
+        else:
+            values.append(repeat(b[1] % 3, lambda _, h: nested(0, h), a))
+    return values[-1] + rng.choice(values)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_random_nest_with_variables(sw, seed):
+    variables = [tf.Variable(1), tf.Variable([2, 5, 7])]
+
+    def fn(x):
+        return random_block(random.Random(seed), variables, [x], [x[0] > 1], 0)
+
+    check(fn, *[([n, n + 1, 4],) for n in range(4)], variables=variables)
 
 
 def test_an_excluded_op_is_not_taken_inside_a_loop(sw):

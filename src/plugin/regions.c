@@ -398,15 +398,29 @@ static bool may_alias(const plugin_survey *s, const plugin_region *region)
     return false;
 }
 
-static bool writes_in_test(const plugin_regions *r, const plugin_region *loop)
+static bool writes(const plugin_survey *s, const plugin_region *region, const plugin_variable *v)
 {
-    for (int i = 0; i < loop->accesses.count; i++) {
-        int node = loop->accesses.at[i];
-        if (r->s->nodes[node].role >= ROLE_ASSIGN &&
-            !is_within(r->spots[node].arm, &loop->arms[ARM_BODY]))
+    for (int i = 0; i < region->accesses.count; i++) {
+        const plugin_node *n = &s->nodes[region->accesses.at[i]];
+        if (n->role >= ROLE_ASSIGN && plugin_variable_of(s, n->def->in[0]) == v)
             return true;
     }
     return false;
+}
+
+/* A test gives no state back. And a loop may be waiting for another thread to change a variable,
+ * if its test reads one that it does not write, or any part of it reads such a flag. */
+static bool can_carry_variables(const plugin_regions *r, const plugin_region *loop)
+{
+    for (int i = 0; i < loop->accesses.count; i++) {
+        const plugin_node *n = &r->s->nodes[loop->accesses.at[i]];
+        const plugin_variable *v = plugin_variable_of(r->s, n->def->in[0]);
+        bool in_test = !is_within(r->spots[loop->accesses.at[i]].arm, &loop->arms[ARM_BODY]);
+        bool is_flag = tf_to_dtype(v->type) == IR_BOOL && v->shape.rank <= 0;
+        if (n->role >= ROLE_ASSIGN ? in_test : (in_test || is_flag) && !writes(r->s, loop, v))
+            return false;
+    }
+    return true;
 }
 
 static int depth_of(const plugin_region *region)
@@ -435,7 +449,7 @@ static void check_accesses(const plugin_regions *r)
             plugin_region *region = levels[depth].at[i], *around = plugin_region_around(region);
             if (region->is_left)
                 continue;
-            if ((region->is_loop ? writes_in_test(r, region) : region->must_run) ||
+            if ((region->is_loop ? !can_carry_variables(r, region) : region->must_run) ||
                 may_alias(r->s, region))
                 plugin_leave_region(region);
             for (int k = 0; around && k < region->accesses.count; k++)
