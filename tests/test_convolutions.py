@@ -104,6 +104,8 @@ FORMS = [
     Form((1, 40), (1, 5), 1, 12),
     Form((7, 6), (3, 3), 12, 24, strides=(1, 2), groups=3),
     Form((7, 8), (3, 3), 35, 35, groups=35),
+    Form((8, 9), (7, 7), 200, 200, groups=200),
+    Form((7, 13), (3, 4), 3, 3, strides=(2, 1), dilations=(1, 2), groups=3),
     Form((15, 14), (5, 3), 6, 12, strides=(2, 1), dilations=(1, 2), groups=6),
     Form((6, 7), (3, 2), 5, 18, strides=(2, 1), channels_first=True, padding=((1, 0), (2, 1))),
     Form((6, 7), (3, 3), 9, 9, groups=9, channels_first=True),

@@ -6,6 +6,7 @@
 
 /* Phases make narrow products below this many channels, and too many kernels above that count. */
 enum { FEWEST_PHASE_CHANNELS = 16, MOST_PHASES = 8 };
+enum { FEWEST_VECTOR_CHANNELS = 8 };
 
 typedef struct {
     const ir_node *n;
@@ -261,15 +262,44 @@ static const ir_node *multiply_windows(ir_graph *g, const ir_node *x, const ops_
     return ops_reshape(g, move_axis(g, product, 0, 1), &shape);
 }
 
-/* Each channel by its own taps; w is [taps..., channels]. */
+/* Windows in which the last spatial axis and the channels are one axis, after the taps. */
+static const ir_node *row_windows(ir_graph *g, const ir_node *x, ops_sliding sliding)
+{
+    int rank = sliding.rank;
+    int64_t channels = channels_of(&x->shape)->low;
+    ops_sliding_axis *last = &sliding.axis[rank - 1];
+
+    last->size = sym_times(last->size, channels);
+    last->before = sym_times(last->before, channels);
+    last->after = sym_times(last->after, channels);
+    last->positions = sym_times(last->positions, channels);
+    last->start *= channels;
+    last->dilation *= channels;
+    x = ops_insert_axis(g, ops_merge_axes(g, x, rank, rank + 2), rank + 1);
+    x = ops_drop_axes(g, ops_windows(g, x, &sliding, NULL), 1U << (2 * rank + 1));
+    return move_axis(g, x, rank, 2 * rank);
+}
+
+/* Each channel by its own taps; w is [taps..., channels]. With few channels, vectors run along a
+ * whole row of the image, and of a filter repeated to match. */
 static const ir_node *weigh_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
                                     const ir_node *w)
 {
-    unsigned taps = ((1U << sliding->rank) - 1) << (1 + sliding->rank);
-    const ir_node *windows = widened(g, ops_windows(g, x, sliding, NULL));
-    const ir_node *terms = ops_binary(g, OP_MUL, windows, widened(g, w));
+    const sym *channels = channels_of(&x->shape);
+    int rank = sliding->rank;
+    bool by_rows = sym_is_const(channels) && channels->low < FEWEST_VECTOR_CHANNELS &&
+                   sliding->axis[rank - 1].stride == 1;
+    unsigned taps = ((1U << rank) - 1) << (rank + !by_rows);
+    ir_shape shape = slid_shape(x, sliding, channels);
 
-    return ops_drop_axes(g, ops_reduce(g, OP_ADD, terms, taps), taps);
+    x = widened(g, by_rows ? row_windows(g, x, *sliding) : ops_windows(g, x, sliding, NULL));
+    w = widened(g, w);
+    if (by_rows) {
+        const ir_node *row = ops_iota(g, IR_I64, &(ir_shape){1, {channels_of(&x->shape)}}, 0);
+        row = ops_binary(g, OP_FLOOR_MOD, row, ops_size(g, IR_I64, channels));
+        w = ops_gather(g, w, row, rank, 0);
+    }
+    return ops_reshape(g, ops_reduce(g, OP_ADD, ops_binary(g, OP_MUL, x, w), taps), &shape);
 }
 
 static bool is_depthwise(const convolution *c)

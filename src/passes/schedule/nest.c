@@ -9,7 +9,7 @@
 /* Constant inner loops of up to this many steps stay out of the box, for straight code. */
 enum { MOST_FIXED_STEPS = 2048 };
 enum { SHORTEST_TURNED_SIDE = 8 };
-enum { MOST_HELD_WEIGHTS = 25, LANES_IN_CACHE_LINE = 16 };
+enum { FEW_WEIGHTS = 9, WEIGHTS_IN_REGISTERS = 25, MOST_HELD_WEIGHTS = 128, LANES_IN_LINE = 16 };
 
 typedef struct {
     nest_values values;
@@ -219,37 +219,40 @@ static void start_phase(generator *s, int phase)
     s->values.known = (map){.arena = s->body->context->scratch};
 }
 
-static void generate_step(generator *s, int phase, const ir_nodes *sums)
+/* Does one step's stores, and gives its term of each sum. */
+static void generate_step(generator *s, int phase, const ir_nodes *sums, vir_ref *terms)
 {
     nest_values *v = &s->values;
-    vir_builder *b = v->addresses.b;
 
     start_phase(s, phase);
     for (int i = 0; i < s->body->outputs.count; i++)
         if (s->phases[s->body->outputs.at[i]->id] == phase && !is_outer(s, s->body->outputs.at[i]))
             store_output(s, i, v->step);
-    for (int i = 0; i < sums->count; i++) {
-        vir_ref term = nest_value(v, sums->at[i]->in[0], v->step);
-        vir_ref *total = &v->totals[sums->at[i]->id];
-        if (s->holds_weights)
-            *total = vir_binary(b, combining_op(sums->at[i]), *total, term);
-        else
-            vir_emit(b, VIR_ACCUMULATE, VIR_VOID, 0, 2, (vir_ref[]){*total, term});
-    }
+    for (int i = 0; i < sums->count; i++)
+        terms[i] = nest_value(v, sums->at[i]->in[0], v->step);
 }
 
-static void write_out_steps(generator *s, int phase, const ir_nodes *sums)
+/* Like generate_step, for `count` steps from `first` on. They add up as a tree, since one chain
+ * would wait for each addition. */
+static void write_out_steps(generator *s, int phase, const ir_nodes *sums, int64_t first,
+                            int64_t count, vir_ref *terms)
 {
     nest_addresses *a = &s->values.addresses;
 
-    for (int64_t step = 0; step < s->values.row_length->low; step++) {
-        int64_t rest = step;
+    if (count == 1) {
         for (int loop = s->loop_count - 1; loop >= s->tile_loops; loop--) {
-            a->counters[loop] = vir_int(a->b, VIR_INDEX, rest % s->loops[loop].extent->low);
-            rest /= s->loops[loop].extent->low;
+            a->counters[loop] = vir_int(a->b, VIR_INDEX, first % s->loops[loop].extent->low);
+            first /= s->loops[loop].extent->low;
         }
-        generate_step(s, phase, sums);
+        generate_step(s, phase, sums, terms);
+        return;
     }
+
+    vir_ref *later = MEM_NEW(s->body->context->scratch, vir_ref, sums->count);
+    write_out_steps(s, phase, sums, first, count / 2, terms);
+    write_out_steps(s, phase, sums, first + count / 2, count - count / 2, later);
+    for (int i = 0; i < sums->count; i++)
+        terms[i] = vir_binary(a->b, combining_op(sums->at[i]), terms[i], later[i]);
 }
 
 static void generate_phase(generator *s, int phase)
@@ -266,12 +269,20 @@ static void generate_phase(generator *s, int phase)
         }
     }
 
+    vir_ref *terms = MEM_NEW(s->body->context->scratch, vir_ref, sums.count);
     if (s->holds_weights) {
-        write_out_steps(s, phase, &sums);
+        write_out_steps(s, phase, &sums, 0, v->row_length->low, terms);
+        for (int i = 0; i < sums.count; i++) {
+            vir_ref *total = &v->totals[sums.at[i]->id];
+            *total = vir_binary(b, combining_op(sums.at[i]), *total, terms[i]);
+        }
         return;
     }
     open_loops(s, s->tile_loops, s->loop_count);
-    generate_step(s, phase, &sums);
+    generate_step(s, phase, &sums, terms);
+    for (int i = 0; i < sums.count; i++)
+        vir_emit(b, VIR_ACCUMULATE, VIR_VOID, 0, 2,
+                 (vir_ref[]){v->totals[sums.at[i]->id], terms[i]});
     close_loops(s, s->loop_count - s->tile_loops);
 
     for (int i = 0; i < sums.count; i++) {
@@ -348,29 +359,35 @@ static bool pays_to_turn(const generator *s)
            sym_typical(s->loops[a->vector_loop].extent) >= SHORTEST_TURNED_SIDE;
 }
 
-/* Whether short sums down columns weigh their terms by one table, which fits the registers. Each
+/* Whether short sums down columns weigh their terms by one table, and gain by holding it. Each
  * vector then makes a pass of its own along a row of the image. That is slower if it uses only part
- * of a cache line, or if windows skip and so leave the kernel waiting for memory. */
+ * of a cache line, or if windows skip and so leave the kernel waiting for memory; but it is the
+ * only way to keep large windows in L1. */
 static bool pays_to_hold_weights(const generator *s)
 {
-    bool has_weights = false;
+    const kernel_target *target = s->values.group->target;
+    bool has_weights = false, skips = false;
 
     if (!s->reduce || s->block || s->tile_loops < 2 ||
         s->loops[s->tile_loops - 1].role != NEST_INNER ||
-        s->loops[s->tile_loops - 2].role != NEST_OUTER ||
-        s->values.group->target->lanes < LANES_IN_CACHE_LINE)
+        s->loops[s->tile_loops - 2].role != NEST_OUTER)
         return false;
 
     const ir_shape *box = &s->reduce->in[0]->shape;
+    const sym *table = ir_product(s->body, box, 1, 3), *taps = box->dim[1];
     for (int id = 0; id < s->body->nodes.count; id++) {
         const ir_node *n = s->body->nodes.at[id];
-        if (ops_is(n, OP_WINDOW) && ir_int(n, "step", 1) > 1)
-            return false;
+        skips |= ops_is(n, OP_WINDOW) && ir_int(n, "step", 1) > 1;
         has_weights |= ops_is(n, OP_BROADCAST) && ir_count(s->body, n) == s->steps &&
-                       sym_is(n->in[0]->shape.dim[0], 1) &&
-                       ir_count(s->body, n->in[0]) == ir_product(s->body, box, 1, 3);
+                       sym_is(n->in[0]->shape.dim[0], 1) && ir_count(s->body, n->in[0]) == table;
     }
-    return has_weights && sym_is_const(box->dim[1]) && box->dim[1]->low <= MOST_HELD_WEIGHTS;
+    if (!has_weights || !sym_is_const(taps) || taps->low > MOST_HELD_WEIGHTS)
+        return false;
+
+    double bytes = 2 * sym_typical(table) * ir_dtype_size(s->reduce->dtype);
+    if (taps->low > FEW_WEIGHTS && bytes > (double)target->l1_bytes)
+        return true;
+    return taps->low <= WEIGHTS_IN_REGISTERS && target->lanes >= LANES_IN_LINE && !skips;
 }
 
 static const sym *work_of_point(const generator *s, const vir_program *program)
