@@ -128,6 +128,7 @@ static void forget(runtime_owner *owner)
 static void leave_and_destroy(const runtime_list *doomed)
 {
     leave();
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot tell that no block is listed twice. */
     for (runtime_link *link = doomed->newest; link;) {
         block *b = RUNTIME_ITEM(link, block, among_idle);
         link = link->older;
@@ -138,6 +139,7 @@ static void leave_and_destroy(const runtime_list *doomed)
         else
             free(b);
     }
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
 }
 
 static void unshelve(block *b)

@@ -92,6 +92,7 @@ static int64_t turn_operand(const kernel_target *target, const kernel_nest *nest
 
     for (ptrdiff_t d = 0; d < nest->rank; d++)
         from += tile[2 * d] * args[operand->stride[d]];
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): arguments hold addresses as integers. */
     return target->transpose(to, (const void *)from, args[operand->stride[nest->vector_axis]],
                              rows[1] - rows[0], columns[1] - columns[0], operand->size);
 }
