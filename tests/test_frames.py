@@ -298,6 +298,14 @@ def test_a_loop_that_is_not_lowered(sw, monkeypatch):
     assert not check(lambda x, n: repeat(n, lambda i, h: branch(h * w, i), x), (X, 3), (X, 0)).left
 
 
+def test_the_loops_of_the_ctc_loss(sw):
+    def loss(logits):
+        return keras.losses.CTC()(tf.constant([[1, 2, 0], [2, 2, 1]]), logits)
+
+    logits = np.random.default_rng(0).standard_normal((2, 6, 4), np.float32)
+    assert "While" not in check(with_gradient(loss), (logits,)).left
+
+
 def test_an_xla_function_of_the_user_is_left(sw):
     inner = tf.function(lambda x: tf.tanh(x) + 1.0, jit_compile=True)
     assert check(lambda x: inner(x * 2.0), (X,)).left == {"PartitionedCall"}

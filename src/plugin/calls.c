@@ -133,15 +133,66 @@ static bool copy_attrs(fetcher *f, plugin_draft *draft, const tf_node *def)
     return true;
 }
 
-/* A read becomes an Identity, whose output has another name. */
-static const char *renamed(const fetcher *f, const map *reads, wire_bytes input)
+/* A node whose op changes has other names for its outputs. */
+static void rename_output(const fetcher *f, map *renames, const tf_node *def, wire_bytes old, int i)
 {
-    const char *text = mem_string(f->arena, input.data, input.length);
-    size_t length = strcspn(text, ":");
+    const char *tensor = mem_format(f->arena, "%s:%.*s:0", def->name, (int)old.length, old.data);
+    char *name = mem_format(f->arena, "%s:output:%d", def->name, i);
 
-    if (text[length] && map_get(reads, text, length))
-        return mem_format(f->arena, "%.*s:output:0", (int)length, text);
-    return text;
+    *map_slot(renames, tensor, strlen(tensor)) = name;
+}
+
+static const char *renamed(const fetcher *f, const map *renames, wire_bytes input)
+{
+    const char *name = map_get(renames, input.data, input.length);
+
+    return name ? name : mem_string(f->arena, input.data, input.length);
+}
+
+/* The signature of the function that a node has as its op, as in a Defun's body; or no length. No
+ * op of TensorFlow's has an underscore inside its name, and every such function has. */
+static wire_bytes called_directly(const fetcher *f, const tf_node *def)
+{
+    if (!def->op[0] || !strchr(def->op + 1, '_'))
+        return (wire_bytes){0};
+
+    wire_bytes function = fetch(f, (wire_bytes){def->op, strlen(def->op)});
+    return wire_find(function, TF_FUNCTION_SIGNATURE).bytes;
+}
+
+static void rename_outputs(const fetcher *f, map *renames, const tf_node *def)
+{
+    wire_bytes rest = called_directly(f, def);
+    int count = 0;
+
+    if (plugin_access(def) == ROLE_READ)
+        rename_output(f, renames, def, (wire_bytes){"value", strlen("value")}, 0);
+    for (wire_field field; wire_next(&rest, &field);)
+        if (field.number == TF_SIGNATURE_OUTPUT)
+            rename_output(f, renames, def, wire_find(field.bytes, TF_ARGUMENT_NAME).bytes, count++);
+}
+
+/* The attributes that make a direct call a partitioned one. */
+static bool describe_call(fetcher *f, plugin_draft *draft, const tf_node *def, wire_bytes signature)
+{
+    const char *function = copy_function(f, (wire_bytes){def->op, strlen(def->op)});
+    plugin_ints inputs = {0}, outputs = {0};
+
+    if (!function || tf_int(def, "_XlaMustCompile", false))
+        return false;
+    for (wire_field field; wire_next(&signature, &field);) {
+        if (field.number != TF_SIGNATURE_INPUT && field.number != TF_SIGNATURE_OUTPUT)
+            continue;
+
+        plugin_ints *types = field.number == TF_SIGNATURE_INPUT ? &inputs : &outputs;
+        int type = (int)wire_find(field.bytes, TF_ARGUMENT_TYPE).value;
+        VEC_PUSH(f->arena, types, type == TF_TYPE_RESOURCE ? f->type : type);
+    }
+    draft_types(draft, "Tin", inputs);
+    draft_types(draft, "Tout", outputs);
+    draft_function(draft, "f", function);
+    put_config(f, draft);
+    return true;
 }
 
 static bool can_copy(const fetcher *f, const tf_node *def)
@@ -159,20 +210,24 @@ static bool can_copy(const fetcher *f, const tf_node *def)
            !tf_int(def, "_without_npu_compile", false);
 }
 
-static bool copy_node(fetcher *f, const map *reads, const tf_node *def, mem_text *out)
+static bool copy_node(fetcher *f, const map *renames, const tf_node *def, mem_text *out)
 {
     plugin_role access = plugin_access(def);
     const char *op = access == ROLE_READ ? "Identity" : access == ROLE_SHAPE ? "Shape" : def->op;
-    plugin_draft draft = draft_new(f->arena, def->name, op, NULL);
-    wire_bytes rest = def->raw;
+    wire_bytes signature = called_directly(f, def), rest = def->raw;
+    plugin_draft draft =
+        draft_new(f->arena, def->name, signature.length ? "StatefulPartitionedCall" : op, NULL);
 
-    if (!can_copy(f, def) || (access != ROLE_READ && !copy_attrs(f, &draft, def)))
+    if (!can_copy(f, def))
+        return false;
+    if (signature.length ? !describe_call(f, &draft, def, signature)
+                         : access != ROLE_READ && !copy_attrs(f, &draft, def))
         return false;
     if (access)
         draft_number(&draft, "T", TF_VALUE_TYPE, f->type);
     for (wire_field field; wire_next(&rest, &field);)
         if (field.number == TF_NODE_INPUT)
-            draft_input(&draft, renamed(f, reads, field.bytes));
+            draft_input(&draft, renamed(f, renames, field.bytes));
     draft_finish_as(&draft, TF_FUNCTION_NODE, out);
     return true;
 }
@@ -198,10 +253,10 @@ static void copy_signature(const fetcher *f, wire_bytes rest, const char *name, 
     wire_put_bytes(out, TF_FUNCTION_SIGNATURE, signature.data, signature.length);
 }
 
-static void copy_result(const fetcher *f, const map *reads, wire_bytes entry, mem_text *out)
+static void copy_result(const fetcher *f, const map *renames, wire_bytes entry, mem_text *out)
 {
     wire_bytes key = wire_find(entry, TF_ENTRY_KEY).raw;
-    const char *tensor = renamed(f, reads, wire_find(entry, TF_ENTRY_VALUE).bytes);
+    const char *tensor = renamed(f, renames, wire_find(entry, TF_ENTRY_VALUE).bytes);
     mem_text copy = {.arena = f->arena};
 
     mem_text_add(&copy, key.data, key.length);
@@ -217,7 +272,7 @@ static bool is_text(wire_bytes bytes, const char *text)
 static bool copy_body(fetcher *f, wire_bytes function, const char *name, mem_text *out)
 {
     VEC(tf_node) nodes = {0};
-    map reads = {.arena = f->arena};
+    map renames = {.arena = f->arena};
     wire_field field;
 
     for (wire_bytes rest = function; wire_next(&rest, &field);) {
@@ -226,17 +281,16 @@ static bool copy_body(fetcher *f, wire_bytes function, const char *name, mem_tex
 
         tf_node def = tf_read_node(f->arena, field.bytes);
         VEC_PUSH(f->arena, &nodes, def);
-        if (plugin_access(&def) == ROLE_READ)
-            *map_slot(&reads, def.name, strlen(def.name)) = f;
+        rename_outputs(f, &renames, &def);
     }
     for (int i = 0; i < nodes.count; i++)
-        if (!copy_node(f, &reads, &nodes.at[i], out))
+        if (!copy_node(f, &renames, &nodes.at[i], out))
             return false;
     for (wire_bytes rest = function; wire_next(&rest, &field);) {
         if (field.number == TF_FUNCTION_SIGNATURE)
             copy_signature(f, field.bytes, name, out);
         else if (field.number == TF_FUNCTION_RET)
-            copy_result(f, &reads, field.bytes, out);
+            copy_result(f, &renames, field.bytes, out);
         else if (field.number == TF_FUNCTION_CONTROL_RET ||
                  (field.number == TF_FUNCTION_ATTR &&
                   is_text(wire_find(field.bytes, TF_ENTRY_KEY).bytes, "_XlaMustCompile")))
