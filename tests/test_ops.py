@@ -14,6 +14,7 @@ import op_cases_convolutions  # noqa: F401
 import op_cases_images  # noqa: F401
 import op_cases_layout  # noqa: F401
 import op_cases_math  # noqa: F401
+import op_cases_random  # noqa: F401
 import op_cases_sparse  # noqa: F401
 import op_cases_sums  # noqa: F401
 from op_calls import CASES, CORNERS, Data, Literal, is_data, value_of

@@ -126,6 +126,9 @@ typedef struct {
 typedef struct {
     const cpu_gemm_kernels *f32, *f64;
     const cpu_routine_kernels *routines; /* By dtype. */
+
+    /* Writes the stream that starts `skip` blocks of 16 bytes after the counter. */
+    void (*philox)(char *out, int64_t bytes, uint64_t key, const uint64_t counter[2], int64_t skip);
 } cpu_kernels;
 
 /* The last two exist only on x86-64. */

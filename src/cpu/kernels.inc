@@ -6,6 +6,7 @@
  *   EACH_TILE(f)                f(vectors, rows) for the tallest tile of each width
  *   PANEL_VECTORS, MAX_VECTORS, STRETCH     see cpu_gemm_kernels
  *   widen_f16, widen_bf16       load a whole vec_f32
+ *   multiply_halves             the 64-bit products of the low halves of 64-bit lanes
  *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch
  *   only that many elements. */
 
@@ -91,6 +92,7 @@ INLINE void prefetch_result(const cpu_tile *t, const int vectors, const int rows
 #define EACH_LANE F64_LANES
 #include "cpu/gemm_kernels.inc"
 
+#include "cpu/philox.inc"
 #include "cpu/routine_kernels.inc"
 
-const cpu_kernels KERNELS = {&gemm_kernels_f32, &gemm_kernels_f64, routine_kernels};
+const cpu_kernels KERNELS = {&gemm_kernels_f32, &gemm_kernels_f64, routine_kernels, philox};

@@ -23,6 +23,7 @@
 typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 
+#define multiply_halves(a, b) ((vec_u64)_mm256_mul_epu32((__m256i)(a), (__m256i)(b)))
 #define splat_f32 _mm256_set1_ps
 #define splat_f64 _mm256_set1_pd
 #define multiply_add_f32 _mm256_fmadd_ps

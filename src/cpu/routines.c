@@ -274,6 +274,19 @@ static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
         kernels->scatter[combiner_of(r)](&s);
 }
 
+/* Philox. */
+
+static void draw(const cpu_kernels *kernels, const kernel_routine *r, const void *const *in,
+                 char *out, int64_t task)
+{
+    enum { BLOCK_BYTES = 16 };
+    int64_t bytes = r->inner * ir_dtype_size(r->dtype);
+    range lines = share_of(cpu_parts(bytes, CPU_LINE), r->tasks, task);
+    int64_t first = lines.first * CPU_LINE, end = cpu_min(lines.end * CPU_LINE, bytes);
+
+    kernels->philox(out + first, end - first, *(const uint64_t *)in[0], in[1], first / BLOCK_BYTES);
+}
+
 void cpu_plan_routine(kernel_routine *r, int threads)
 {
     int64_t size = ir_dtype_size(r->dtype);
@@ -283,6 +296,8 @@ void cpu_plan_routine(kernel_routine *r, int threads)
     if (r->op == OP_SCAN) {
         r->tasks = task_count(r->outer * r->length * r->inner * size,
                               cpu_min(most, r->outer * scan_bands(r)));
+    } else if (r->op == OP_PHILOX) {
+        r->tasks = task_count(2 * r->inner * size, most);
     } else if (r->op == OP_TOP_K) {
         int64_t row_work = r->length * size + 256 * r->inner; /* Ranking is far from streaming. */
         r->tasks = task_count(r->outer * row_work, cpu_min(most, r->outer));
@@ -306,6 +321,8 @@ void cpu_run_routine(const cpu_kernels *kernels, const kernel_routine *routine,
 
     if (routine->op == OP_SCAN)
         scan(typed, routine, in[0], out, task);
+    else if (routine->op == OP_PHILOX)
+        draw(kernels, routine, in, out, task);
     else if (routine->op == OP_TOP_K)
         top_k(typed, routine, in[0], out, task, scratch);
     else if (routine->op == OP_SCATTER)

@@ -355,6 +355,26 @@ static void first_equal(const step *s)
     }
 }
 
+static void philox(const step *s)
+{
+    const uint64_t *counter = s->in[1].data, key = *(const uint64_t *)s->in[0].data;
+    int64_t bytes = s->out.dim[0] * ir_dtype_size(s->out.dtype);
+
+    for (int64_t at = 0; at < bytes; at += 16) {
+        uint64_t low = counter[0] + (uint64_t)at / 16, high = counter[1] + (low < counter[0]);
+        uint32_t w[] = {(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high,
+                        (uint32_t)(high >> 32)};
+        for (uint32_t round = 0; round < 10; round++) {
+            uint64_t first = (uint64_t)w[0] * 0xd2511f53, second = (uint64_t)w[2] * 0xcd9e8d57;
+            w[0] = (uint32_t)(second >> 32) ^ w[1] ^ ((uint32_t)key + round * 0x9e3779b9U);
+            w[2] = (uint32_t)(first >> 32) ^ w[3] ^ ((uint32_t)(key >> 32) + round * 0xbb67ae85U);
+            w[1] = (uint32_t)second;
+            w[3] = (uint32_t)first;
+        }
+        memcpy((char *)s->out.data + at, w, (size_t)(bytes - at < 16 ? bytes - at : 16));
+    }
+}
+
 /* Adds a scalar times a row to a row, of f64 or of u64. */
 static void add_multiple(ir_dtype dtype, void *total, const void *scalar, const void *row,
                          int64_t n)
@@ -422,6 +442,7 @@ ir_tensor ops_reference_node(mem_arena *arena, const ir_node *n, const ir_tensor
     case OP_SCAN: scan(&s); break;
     case OP_TOP_K: top_k(&s); break;
     case OP_NONZERO: nonzero(&s); break;
+    case OP_PHILOX: philox(&s); break;
     case OP_FIRST_EQUAL: first_equal(&s); break;
     case OP_CONTRACT: contract(&s); break;
     default: ERROR_ASSERT(ops_has(n, OP_MAP)); elementwise(&s);

@@ -261,6 +261,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
     case OP_SCAN:
     case OP_TOP_K:
     case OP_NONZERO:
+    case OP_PHILOX:
     case OP_FIRST_EQUAL:
     case OP_CHECK: return with_inputs(g, draft, dense);
     default: return NULL;

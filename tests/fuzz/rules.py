@@ -249,6 +249,16 @@ define("TanhGrad SigmoidGrad", maps, ulps=4, scale=second, bend=second)
 define("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad SoftplusGrad SoftsignGrad", maps, ulps=16)
 
 
+def draws_normals(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """A logarithm, a root and a sine of exact operands: the bounds of one math function."""
+    need_exact(inputs)
+    snapshot = Kernel("Snapshot", {"T": tf.as_dtype(results[0].dtype).as_datatype_enum}, 1)
+    return maps(snapshot, [Bounds.exact(results[0])], results, ulps=8)
+
+
+define("StatelessRandomNormal StatelessRandomNormalV2", draws_normals)
+
+
 def adds_bias(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     x, bias = inputs
     is_first = kernel.attrs.get("data_format") == b"NCHW"

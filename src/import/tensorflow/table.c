@@ -49,6 +49,13 @@ enum {
             .import = tf_import_fused_matmul                                                       \
     }
 
+/* A stateless random op that takes a seed, and its twin that takes a key and a counter. */
+#define RANDOM(name, dtypes, attrs)                                                                \
+    {"StatelessRandom" name, OP_RANDOM, MAP, dtypes, "seeded=1 " attrs, .type = "dtype"},          \
+    {                                                                                              \
+        "StatelessRandom" name "V2", OP_RANDOM, MAP, dtypes, attrs, .type = "dtype"                \
+    }
+
 /* An optimizer's op on resource variables, and that together with its twin on ref variables. */
 #define RESOURCE_APPLY(name, count, dtypes, attrs)                                                 \
     {                                                                                              \
@@ -389,6 +396,16 @@ static const tf_row rows[] = {
                 "spatial=2 depthwise=1", TO_FILTER(HWIO)),
     FUSED_CONVOLUTION("_FusedConv2D", F16 | WIDE, "-filter_format -num_host_args"),
     FUSED_CONVOLUTION("_FusedDepthwiseConv2dNative", F16 | BF16 | F32, "depthwise=1"),
+
+    RANDOM("Uniform",        FLOAT,                 ""),
+    RANDOM("Normal",         FLOAT,                 "kind=normal"),
+    RANDOM("UniformInt",     INDEX,                 "kind=range"),
+    RANDOM("UniformFullInt", INDEX | LONG_UNSIGNED, ""),
+    {"StatelessRandomGetKeyCounter",    OP_RANDOM_KEY, MAP, INDEX, .type = "Tseed",
+     .outputs = "u64 u64"},
+    {"StatelessRandomGetKeyCounterAlg", OP_RANDOM_KEY, MAP, INDEX, .type = "Tseed",
+     .outputs = "u64 u64 i32"},
+    {"StatelessRandomGetAlg",           OP_RANDOM_KEY, FREE, .outputs = "i32"},
 
     {"BiasAdd",     OP_BIAS_ADD,      MAP, NUMBER, .format = "data_format"},
     {"BiasAddV1",   OP_BIAS_ADD,      MAP, NUMBER},

@@ -130,7 +130,7 @@ static void plan_routine(planner *p, const nest_group *group, const ir_node *n, 
     nest->routine.call = (kernel_routine){
         .op = ops_id_of(n),
         .combine = ir_find_attr(n, "combine") ? ops_combiner(n) : OP_MAX,
-        .dtype = n->in[0]->dtype,
+        .dtype = ops_is(n, OP_PHILOX) ? n->dtype : n->in[0]->dtype,
         .index_dtype = ops_is(n, OP_SCATTER) ? n->in[1]->dtype : IR_I32,
         .exclusive = ir_int(n, "exclusive", 0),
         .reverse = ir_int(n, "reverse", 0),
