@@ -28,7 +28,7 @@ def draw(d, shape, *state, ends=(-5, 1000)):
 def draws(d):
     yield draw(d, i32([d.n, 37]))
     if d.op.endswith("V2"):
-        about_to_carry = np.array([2**64 - d.n, 2**32 - 1, 9], np.uint64)
+        about_to_carry = np.array([2**64 - 1 - d.n, 2**32 - 1, 9], np.uint64)
         yield draw(d, [67], words(d, 1), about_to_carry, 3)
     else:
         yield draw(d, [], words(d, 2).view(np.int64))

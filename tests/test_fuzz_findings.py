@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from fuzz.check import Trial, check, settings
 from fuzz.program import program_of
 

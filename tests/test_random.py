@@ -1,5 +1,7 @@
 """Random ops in whole functions. test_ops.py has the stateless ops one by one."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
@@ -48,3 +50,86 @@ def test_keras_dropout_does_not_cut_a_training_step(sw):
         run = observe.run(compiled, x, w)
         assert (run.clusters, run.left) == (1, set())
         np.testing.assert_allclose(run.result, eager(x, w), rtol=1e-6)
+
+
+def seeded_draws(x):
+    shape = tf.shape(x)
+    return [
+        tf.random.uniform(shape, seed=1) + x,
+        tf.random.uniform(shape, seed=1) + x,
+        tf.random.uniform(tf.cast(shape, tf.int64), dtype=tf.float64, seed=2),
+        tf.random.uniform(shape, -3, 90, tf.int64, seed=3),
+        tf.random.normal(shape, seed=4),
+    ]
+
+
+def draws_in_a_loop(x):
+    def step(i, total):
+        return i + 1, total * 2 + tf.random.uniform(tf.shape(total), seed=5)
+
+    total = tf.while_loop(lambda i, _: i < 3, step, (0, x))[1]
+    return [tf.cond(tf.size(x) > 5, lambda: total + tf.random.uniform([], seed=6), lambda: total)]
+
+
+def sequence(body, shapes):
+    function = tf.function(body, input_signature=[tf.TensorSpec(None)], autograph=False)
+    return [y.numpy() for shape in shapes for y in function(tf.ones(shape))]
+
+
+def assert_same_sequence(got, want):
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("body", [seeded_draws, draws_in_a_loop])
+def test_seeded_ops_keep_their_sequence_across_variants(enable, body):
+    shapes = [(3, 7), (3, 7), (0,), (50,), (), (3, 7)]
+    want = sequence(body, shapes)
+    enable(min_nodes=1, strict=True)
+    assert_same_sequence(sequence(body, shapes), want)
+    run = observe.run(tf.function(body, autograph=False), tf.ones([4]))
+    assert not [op for op in run.left if "Random" in op]
+
+
+def test_a_fall_back_carries_the_sequence_on(enable):
+    shapes = [(5,), (1,) * 11 + (3,), (5,)]
+    want = sequence(seeded_draws, shapes)
+    enable(min_nodes=1)
+    before = spotweld.stats()["fallback_runs"]
+    with pytest.warns(spotweld.SpotweldWarning):
+        assert_same_sequence(sequence(seeded_draws, shapes), want)
+        assert spotweld.stats()["fallback_runs"] == before + 1
+
+
+def test_threads_share_out_one_sequence(enable):
+    def draws(threads):
+        function = tf.function(lambda: tf.random.uniform([20_000], seed=8)[:3] + 1)
+        function = function.get_concrete_function()
+        first = function()
+        with ThreadPoolExecutor(threads) as pool:
+            rest = pool.map(lambda _: function(), range(200))
+            return sorted(tuple(y.numpy()) for y in [first, *rest])
+
+    want = draws(1)
+    enable(min_nodes=1, strict=True)
+    assert draws(4) == want
+
+
+def test_ops_without_seeds_never_repeat(sw):
+    def body():
+        return [tf.raw_ops.RandomUniform(shape=[8], dtype=tf.float32) for _ in range(2)]
+
+    functions = [tf.function(body), tf.function(body)]
+    assert not observe.run(functions[0]).left
+    assert len({tuple(y.numpy()) for f in functions * 3 for y in f()}) == 12
+
+
+def test_a_session_has_one_sequence_for_all_fetches(enable):
+    def fetch():
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.random.uniform([6], seed=9)
+            return [session.run(y) for y in (x + 1, x * 2, x + 1)]
+
+    want = fetch()
+    enable(min_nodes=1, strict=True)
+    assert_same_sequence(fetch(), want)

@@ -162,6 +162,7 @@ static void take_compute(builder *b, int node)
     const tf_node *def = n->def;
     piece draft = {.name = def->name, .op = def->op, .def = def, .is_live = n->support.has_effect};
 
+    draft.is_live |= plugin_is_seeded(def); /* Its counter moves. */
     for (int i = 0; i < def->input_count; i++) {
         value input = i < n->support.variables ? state_of(b, n, i)->now : value_of(b, def->in[i]);
         VEC_PUSH(arena, &draft.in, input);
@@ -315,6 +316,25 @@ static void write_piece(builder *b, const piece *p)
     draft_finish(&draft, &b->body.graph);
 }
 
+static void write_draw(builder *b, const piece *p, plugin_draw_writer *w)
+{
+    mem_arena *arena = b->s->arena;
+    const value *in = p->in.at;
+    plugin_draft draft =
+        plugin_start_draw(w, p->def, draft_tensor(arena, in[0].piece->name, in[0].port));
+
+    for (int i = 1; i < p->in.count; i++)
+        draft_input(&draft, draft_tensor(arena, in[i].piece->name, in[i].port));
+    for (int i = 0; i < p->after.count; i++)
+        draft_control(&draft, p->after.at[i]->name);
+    draft_finish(&draft, &b->body.graph);
+}
+
+static bool is_draw(const piece *p)
+{
+    return p->def && plugin_is_draw(p->def);
+}
+
 static void write_output(builder *b, int index)
 {
     mem_arena *arena = b->s->arena;
@@ -349,9 +369,14 @@ static void write_graph(builder *b)
         piece *p = b->pieces.at[i];
         if (p->is_live && p->is_input)
             write_input(b, p);
-        else if (p->is_live)
+        else if (p->is_live && !is_draw(p))
             write_piece(b, p);
     }
+
+    plugin_draw_writer w = {&b->body.graph, &b->body.draws, b->body.inputs.count, b->outputs.count};
+    for (int i = 0; i < b->pieces.count; i++)
+        if (b->pieces.at[i]->is_live && is_draw(b->pieces.at[i]))
+            write_draw(b, b->pieces.at[i], &w);
     for (int i = 0; i < b->outputs.count; i++)
         write_output(b, i);
     write_library(b);

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_BODY_H
 #define PLUGIN_BODY_H
 
-#include "plugin/survey.h"
+#include "plugin/draws.h"
 
 /* Where the graph around the cluster finds a value. */
 typedef struct {
@@ -33,6 +33,7 @@ typedef struct {
     VEC(plugin_place) inputs;
     plugin_ints input_types, output_types;
     VEC(plugin_use) uses;
+    plugin_draws draws;
     map exports;        /* From the tf_edge of a member to its plugin_place. */
     bool loses_updates; /* Two runs at once could, where TensorFlow's own would not. */
 } plugin_body;

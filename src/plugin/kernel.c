@@ -1,6 +1,7 @@
 #include "plugin/kernel.h"
 
 #include "import/tensorflow/import.h"
+#include "plugin/draws.h"
 #include "plugin/fallback.h"
 #include "plugin/options.h"
 #include "plugin/pins.h"
@@ -17,7 +18,9 @@ typedef struct {
     const char *name;
     wire_bytes body;
     plugin_options options;
-    int input_count, output_count;
+    int input_count, output_count; /* Of the body. */
+    int node_inputs, node_outputs; /* The first of those. The rest are the generators'. */
+    plugin_generators *generators; /* Or NULL. */
     ir_dtype *input_types;
     bool loses_updates;
 
@@ -92,11 +95,16 @@ static void read_node(void *context)
     k->name = mem_format(&k->arena, "%s", node.name);
     k->body = keep_string(k, &node, "body");
     k->loses_updates = tf_int(&node, "loses_updates", false);
-    k->input_count = inputs->count;
-    k->output_count = outputs->count;
-    k->input_types = MEM_NEW(&k->arena, ir_dtype, inputs->count);
-    for (int i = 0; i < inputs->count; i++) {
-        k->input_types[i] = tf_to_dtype(inputs->ints[i]);
+    k->input_count = k->node_inputs = inputs->count;
+    k->output_count = k->node_outputs = outputs->count;
+
+    const tf_attr *seeds = tf_find_attr(&node, "seeds");
+    if (seeds && seeds->kind == TF_ATTR_STRING && seeds->bytes->length)
+        k->generators =
+            plugin_generators_new(&k->arena, *seeds->bytes, &k->input_count, &k->output_count);
+    k->input_types = MEM_NEW(&k->arena, ir_dtype, k->input_count);
+    for (int i = 0; i < k->input_count; i++) {
+        k->input_types[i] = i < inputs->count ? tf_to_dtype(inputs->ints[i]) : IR_U64;
         ERROR_ASSERT(k->input_types[i] != IR_NONE);
     }
     if (!plugin_options_read(&k->options, keep_string(k, &node, "options"), &error))
@@ -296,22 +304,44 @@ static void run_tensorflow(call *c)
         plugin_set_status(c->status, &error);
 }
 
+static void run_body(call *c)
+{
+    if (run_engine(c))
+        return;
+    if (falls_back(c))
+        run_tensorflow(c);
+    else
+        plugin_set_status(c->status, &c->error);
+}
+
+static void run_body_with_draws(call *c)
+{
+    const kernel *k = c->k;
+
+    if (plugin_generators_start(k->generators, c->held + k->node_inputs)) {
+        run_body(c);
+    } else {
+        error_set(&c->error, SW_OUT_OF_MEMORY, "out of memory for a run");
+        plugin_set_status(c->status, &c->error);
+    }
+    plugin_generators_finish(k->generators,
+                             tf.GetCode(c->status) == TF_OK ? c->results + k->node_outputs : NULL);
+}
+
 static void run(call *c)
 {
     const kernel *k = c->k;
 
-    for (int i = 0; i < k->input_count; i++) {
+    for (int i = 0; i < k->node_inputs; i++) {
         tf.GetInput(c->context, i, &c->held[i], c->status);
         if (!c->held[i])
             return;
     }
-    if (!run_engine(c)) {
-        if (falls_back(c))
-            run_tensorflow(c);
-        else
-            plugin_set_status(c->status, &c->error);
-    }
-    for (int i = 0; i < k->output_count && tf.GetCode(c->status) == TF_OK; i++)
+    if (k->generators)
+        run_body_with_draws(c);
+    else
+        run_body(c);
+    for (int i = 0; i < k->node_outputs && tf.GetCode(c->status) == TF_OK; i++)
         tf.SetOutput(c->context, i, c->results[i], c->status);
 }
 
@@ -369,7 +399,8 @@ static void compute(void *self, TF_Context *context)
 bool plugin_register_op(sw_error *error)
 {
     static const char *const attrs[] = {"Tin: list(type) >= 0", "Tout: list(type) >= 0",
-                                        "body: string", "options: string", "loses_updates: bool"};
+                                        "body: string",         "options: string",
+                                        "loses_updates: bool",  "seeds: string = ''"};
     TF_Status *status = tf.NewStatus();
     TF_OpBuilder *op = tf.NewOpDefinitionBuilder(PLUGIN_OP);
 

@@ -1,6 +1,8 @@
 /* Finds the loops and branches, and leaves those that a functional node could not stand for. */
 #include "plugin/regions.h"
 
+#include "plugin/draws.h"
+
 #include <string.h>
 
 enum { MOST_DEPTH = 32 };
@@ -348,8 +350,8 @@ static bool can_hold(const plugin_regions *r, int node, const plugin_arm *arm)
     switch (n->role) {
     case ROLE_OUTSIDE: return is_structure(r->s, n->def) || plugin_stack_of(r->s, n->def) >= 0;
     case ROLE_CONSTANT:
-    case ROLE_RELAY:
-    case ROLE_COMPUTE: return true;
+    case ROLE_RELAY: return true;
+    case ROLE_COMPUTE: return !plugin_is_draw(n->def); /* A counter moves once in a run. */
     case ROLE_READ:
     case ROLE_SHAPE:
     case ROLE_ASSIGN:

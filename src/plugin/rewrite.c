@@ -292,6 +292,10 @@ static void write_op(writer *w, site *at, const char *begin)
     draft_types(&draft, "Tout", body->output_types);
     draft_string(&draft, "body", (wire_bytes){body->graph.data, body->graph.length});
     draft_string(&draft, "options", w->s->options->text);
+    if (body->draws.count)
+        draft_string(&draft, "seeds",
+                     (wire_bytes){(const void *)body->draws.at,
+                                  (size_t)body->draws.count * sizeof *body->draws.at});
     draft_number(&draft, "loses_updates", TF_VALUE_BOOL, body->loses_updates);
     draft_finish(&draft, &w->out);
 }

@@ -1,4 +1,5 @@
 /* Decides, node by node, what a cluster could do with it. */
+#include "plugin/draws.h"
 #include "plugin/rebuild.h"
 
 #include <string.h>
@@ -27,6 +28,8 @@ static bool supports(const plugin_survey *s, plugin_node *n)
 {
     const char *reason;
 
+    if (plugin_is_draw(n->def))
+        return plugin_supports_draw(s, n->def, &n->support);
     if (plugin_has_function(n->def) && !tf_find_attr(n->def, PLUGIN_REBUILT))
         return false; /* Its functions have arrived without their bodies. */
     return tf_supports(s->arena, s->graph, n->def, &n->support, &reason);

@@ -1,6 +1,17 @@
 """A maker adds one op to a program, with whatever operands it takes."""
 
-from . import convolutions, draws, elementwise, images, indexing, layout, mixtures, sparse, state, sums
+from . import (
+    convolutions,
+    draws,
+    elementwise,
+    images,
+    indexing,
+    layout,
+    mixtures,
+    sparse,
+    state,
+    sums,
+)
 from .table import MAKERS, WITHOUT_MAKER
 
 __all__ = [
