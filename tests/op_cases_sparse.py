@@ -23,7 +23,7 @@ def scatter_call(d, shape, indices, updates=None):
 
 @cases(f"{SCATTERS} ScatterNd ScatterNdNonAliasingAdd")
 def scatter(d):
-    yield scatter_call(d, (4, 19), d.ids(4, d.n, 1))
+    yield scatter_call(d, (6, 19), d.ids(4, d.n, 1))
     yield scatter_call(d, (d.n + 1, 3), d.ids(min(d.n + 1, 3), 2, 4, 2, dtype=np.int64))
 
 

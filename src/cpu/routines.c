@@ -194,12 +194,22 @@ static bool scatters_by_columns(const kernel_routine *r)
            2 * r->length >= r->outer;
 }
 
+__attribute__((always_inline)) static inline void overwrite_rows(cpu_scatter s, size_t bytes)
+{
+    for (int64_t i = 0; i < s.count; i++) {
+        int64_t row = cpu_scatter_row(&s, i);
+        if (row >= 0)
+            memcpy(s.target + row * s.row_bytes, cpu_scatter_update(&s, i), bytes);
+    }
+}
+
 static void overwrite(const cpu_scatter *s, int64_t bytes)
 {
-    for (int64_t i = 0; i < s->count; i++) {
-        int64_t row = cpu_scatter_row(s, i);
-        if (row >= 0)
-            memcpy(s->target + row * s->row_bytes, cpu_scatter_update(s, i), (size_t)bytes);
+    switch (bytes) {
+    case 1: overwrite_rows(*s, 1); break;
+    case 4: overwrite_rows(*s, 4); break;
+    case 8: overwrite_rows(*s, 8); break;
+    default: overwrite_rows(*s, (size_t)bytes);
     }
 }
 

@@ -28,6 +28,12 @@ static uint64_t eight_bools(const uint8_t *mask)
     return word & EACH_BYTE;
 }
 
+static bool any_of_32(const uint8_t *mask)
+{
+    return eight_bools(mask) | eight_bools(mask + 8) | eight_bools(mask + 16) |
+           eight_bools(mask + 24);
+}
+
 static int64_t sum_of_bytes(uint64_t word)
 {
     return (int64_t)(word * EACH_BYTE >> 56);
@@ -63,10 +69,15 @@ static void nonzero(const kernel_routine *r, const uint8_t *mask, int32_t *out, 
 {
     int64_t i = r->length * task / r->tasks, end = r->length * (task + 1) / r->tasks;
     int64_t at = count_true(mask, i), full = r->inner;
+    bool is_rare =
+        r->inner < r->length / 128; /* Otherwise the test for a gap is hard to predict. */
 
     if (task + 1 < r->tasks)
         full = cpu_min(full, at + count_true(mask + i, end - i));
     for (; i + 8 <= end && at < full; i += 8) {
+        while (is_rare && i + 40 <= end && !any_of_32(mask + i))
+            i += 32;
+
         uint64_t bools = eight_bools(mask + i);
         if (at + 8 <= full) {
             compact_eight(bools, (int32_t)i, out + at);

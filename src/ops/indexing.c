@@ -101,6 +101,18 @@ const ir_node *ops_lower_one_hot(ir_graph *g, const ir_node *n)
     return ops_select(g, hot, n->in[2], n->in[3]);
 }
 
+/* A scatter that combines in the wider type of its updates, but widens only the rows that it
+ * touches: each collects its updates in the place of the first. */
+static const ir_node *scatter_narrow(ir_graph *g, ops_id combine, const ir_node *target,
+                                     const ir_node *ids, const ir_node *updates)
+{
+    const ir_node *first = ops_first_equal(g, ops_insert_axis(g, ids, 1));
+    first = ops_reshape(g, first, &ids->shape);
+    const ir_node *rows = ops_cast(g, ops_gather(g, target, ids, 0, 0), updates->dtype);
+    rows = ops_gather(g, ops_scatter(g, combine, rows, first, updates), first, 0, 0);
+    return ops_scatter(g, OP_COPY, target, ids, ops_cast(g, rows, target->dtype));
+}
+
 const ir_node *ops_scatter_rows(ir_graph *g, ops_id combine, const ir_node *initial,
                                 const sym *rows, const ir_node *ids, const ir_node *data)
 {
@@ -115,6 +127,11 @@ const ir_node *ops_scatter_rows(ir_graph *g, ops_id combine, const ir_node *init
         wide = ir_is_float(dtype) ? IR_F32 : IR_I32;
     data = ops_cast(g, ops_merge_axes(g, data, 1, data->shape.rank), wide);
     ir_shape flat = {2, {rows, data->shape.dim[1]}};
+    const sym *count = ids->shape.dim[0];
+    if (wide != dtype && initial->shape.rank && rows->low > 0 && count->high <= INT32_MAX &&
+        sym_typical(count) <= sym_typical(rows))
+        return ops_reshape(g, scatter_narrow(g, combine, ops_reshape(g, initial, &flat), ids, data),
+                           &shape);
     const ir_node *target = ops_cast(g, initial, wide);
     target = target->shape.rank ? ops_reshape(g, target, &flat) : ops_broadcast(g, target, &flat);
     return ops_reshape(g, ops_cast(g, ops_scatter(g, combine, target, ids, data), dtype), &shape);

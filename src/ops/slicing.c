@@ -154,7 +154,25 @@ static const ir_node *fit_selection(ir_graph *g, const ir_node *value, const sel
     return ops_reshape(g, ops_broadcast(g, value, &s->shape), &taken);
 }
 
-/* One pass, in which each element finds out whether the slice has it, and where. */
+/* x with `value` in place of the spans, which have steps of 1, from that axis on. */
+static const ir_node *replace_block(ir_graph *g, const ir_node *x, const ir_node *value,
+                                    const span *spans, int axis)
+{
+    if (axis == x->shape.rank)
+        return value;
+
+    const sym *start = spans[axis].start, *end = sym_add(start, spans[axis].size);
+    const ir_node *parts[3], *block = ops_slice(g, x, axis, start, spans[axis].size, 1);
+    int count = 0;
+    if (!sym_is(start, 0))
+        parts[count++] = ops_slice(g, x, axis, ir_size(g, 0), start, 1);
+    parts[count++] = replace_block(g, block, value, spans, axis + 1);
+    if (end != x->shape.dim[axis])
+        parts[count++] = ops_slice(g, x, axis, end, sym_sub(x->shape.dim[axis], end), 1);
+    return ops_concat(g, count, parts, axis);
+}
+
+/* With other steps than 1, each element finds out whether the slice has it, and where. */
 const ir_node *ops_lower_strided_update(ir_graph *g, const ir_node *n)
 {
     const ir_node *x = n->in[0];
@@ -162,6 +180,12 @@ const ir_node *ops_lower_strided_update(ir_graph *g, const ir_node *n)
     if (ops_ask_is(g, ir_product(g, &s.shape, 0, s.shape.rank), 0))
         return x;
     const ir_node *value = fit_selection(g, n->in[4], &s, x->shape.rank);
+    bool is_block = true;
+    for (int i = 0; i < x->shape.rank; i++)
+        is_block &= s.spans[i].step == 1;
+    if (is_block)
+        return replace_block(g, x, value, s.spans, 0);
+
     const ir_node *is_inside = ops_integer(g, IR_BOOL, 1);
     for (int i = 0; i < x->shape.rank; i++) {
         span own = s.spans[i];

@@ -3,7 +3,7 @@
 #include "import/tensorflow/table.h"
 
 /* Each partition takes a pass over all the numbers. */
-enum { MOST_PARTITIONS = 64 };
+enum { MOST_PARTITIONS = 16 };
 
 static const ir_node *input(const tf_site *s, int i)
 {
