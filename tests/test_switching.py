@@ -105,6 +105,10 @@ def test_an_argument_overrides_the_environment(sw, monkeypatch):
         ({"skip_passes": ["none_such"]}, "none_such.*fold"),
         ({"exclude_ops": "Matmul"}, "Matmul.*MatMul"),
         ({"dump_dir": "a\0b"}, "dump_dir"),
+        ({"dump_dir": False}, "dump_dir.*path"),
+        ({"dump_dir": f"{__file__}/below"}, "dump_dir.*can be written"),
+        ({"trace_file": f"{__file__}.missing/trace.json"}, "trace_file.*can be written"),
+        ({"trace_file": "."}, "trace_file.*can be written"),
     ],
 )
 def test_a_wrong_option_is_refused_and_changes_nothing(sw, options, message):

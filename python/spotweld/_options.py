@@ -9,9 +9,12 @@ from collections.abc import Iterable, Mapping
 from spotweld import _library
 
 PREFIX = "SPOTWELD_"
+PATHS = ("dump_dir", "trace_file")
 
 
 def _spell(name: str, value: object) -> str:
+    if name in PATHS and not isinstance(value, (str, bytes, os.PathLike)):
+        raise ValueError(f"option {name} cannot be {value!r}: choose a path, or None")
     if isinstance(value, bool):
         text = "true" if value else "false"
     elif isinstance(value, (str, bytes, os.PathLike)):
@@ -40,6 +43,29 @@ def _from_environment(names: list[str]) -> dict[str, str]:
     return options
 
 
+def _is_writable_folder(path: str) -> bool:
+    return os.path.isdir(path) and os.access(path, os.W_OK | os.X_OK)
+
+
+def _can_write(name: str, path: str) -> bool:
+    """The library makes the folders that lead to `dump_dir`, but not those to `trace_file`."""
+    if name == "dump_dir":
+        while not os.path.lexists(path):
+            path = os.path.dirname(path)
+        return _is_writable_folder(path)
+    if os.path.exists(path):
+        return not os.path.isdir(path) and os.access(path, os.W_OK)
+    return _is_writable_folder(os.path.dirname(path))
+
+
+def _checked_path(name: str, given: str) -> str:
+    """The first write comes much later, when an error would stop a step, perhaps after a chdir."""
+    path = os.path.abspath(given)
+    if not _can_write(name, path):
+        raise ValueError(f"option {name} cannot be '{given}': choose a path that can be written")
+    return path
+
+
 def resolve(arguments: Mapping[str, object]) -> dict[str, str]:
     """The checked options. An argument overrides the environment; None means the default."""
     names = _library.option_names()
@@ -49,5 +75,7 @@ def resolve(arguments: Mapping[str, object]) -> dict[str, str]:
             options.pop(name, None)
         else:
             options[name] = _spell(name, value)
+    for name in filter(options.get, PATHS):
+        options[name] = _checked_path(name, options[name])
     _library.check_options(options)
     return options
