@@ -7,6 +7,9 @@
 /* Slices of concats at run-time offsets multiply out to hundreds of terms, but only rarely. */
 enum { USUAL_TERMS = 96, MAX_TERMS = 1024 };
 
+/* Nesting can double a length at each step. Every binding walks a size, but never an address. */
+enum { LONGEST_SIZE = 1 << 14, LONGEST_ADDRESS = 1 << 20 };
+
 /* Bounds beyond this are widened, so that sums of them stay exact. */
 #define LARGEST_BOUND 0x1p56L
 
@@ -56,7 +59,7 @@ static range multiply_ranges(range a, range b)
     return widen(r);
 }
 
-/* Works out the range and the variables of a polynomial that has atoms. */
+/* Works out the range, the variables and the length of a polynomial that has atoms. */
 static void describe(sym *s)
 {
     range sum = {0, 0};
@@ -67,6 +70,7 @@ static void describe(sym *s)
         for (int j = 0; j < term->degree; j++) {
             r = multiply_ranges(r, range_of(term->atom[j]));
             s->variables |= term->atom[j]->variables;
+            s->length += term->atom[j]->length;
         }
         sum = (range){sum.low + r.low, sum.high + r.high};
     }
@@ -93,6 +97,10 @@ const sym *sym_atom(sym_table *t, const sym *draft)
     if (draft->low == draft->high)
         return sym_const(t, draft->low);
 
+    int64_t length = 1 + (draft->a ? draft->a->length : 0) + (draft->b ? draft->b->length : 0);
+    if (length > (draft->variables ? LONGEST_ADDRESS : LONGEST_SIZE))
+        too_complex();
+
     intptr_t key[] = {draft->kind, draft->number, (intptr_t)draft->a, (intptr_t)draft->b};
     sym **slot = (sym **)map_slot(&t->interned, key, sizeof key);
     if (!*slot) {
@@ -100,6 +108,7 @@ const sym *sym_atom(sym_table *t, const sym *draft)
         sym_term term = {1, 1, {s}};
         s->id = t->count++;
         s->table = t;
+        s->length = length;
         s->term_count = 1;
         s->terms = mem_copy(t->arena, &term, sizeof term);
         *slot = s;

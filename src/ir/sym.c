@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { PROOF_DEPTH = 10, TYPICAL_SIZE = 128 };
+enum { PROOF_DEPTH = 10, TYPICAL_SIZE = 128, LONGEST_EXTREME = 100 };
 
 static int64_t lesser(int64_t a, int64_t b)
 {
@@ -229,6 +229,10 @@ static const sym *extreme(sym_kind kind, const sym *a, const sym *b)
         return kind == SYM_MIN ? a : b;
     if (sym_known_le(b, a))
         return kind == SYM_MIN ? b : a;
+
+    /* Each slice of a slice would name the size twice. A guard ends that doubling. */
+    if (a->length + b->length > LONGEST_EXTREME && !a->variables && !b->variables)
+        return sym_ask_le(a, b) == (kind == SYM_MIN) ? a : b;
 
     bool in_order = sym_is_const(b) || (!sym_is_const(a) && a->id < b->id);
     sym draft = {kind, .hint = pick(a->hint, b->hint), pick(a->low, b->low),

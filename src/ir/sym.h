@@ -38,6 +38,7 @@ struct sym {
     const sym *a, *b; /* Operands. For a variable, a is its limit. */
     int term_count;   /* Of a polynomial; 0 for the constant 0. */
     const sym_term *terms;
+    int64_t length; /* In atoms, as a tree: what one walk over it costs. */
 };
 
 /* Where a run finds a symbol's value. */
@@ -78,7 +79,8 @@ const sym *sym_element(sym_table *t, int input, int index, int64_t hint);
  * variable is taken to be positive. */
 const sym *sym_variable(int number, const sym *limit);
 
-/* Arithmetic raises SW_UNSUPPORTED if a coefficient or the degree overflows. */
+/* Arithmetic raises SW_UNSUPPORTED if a coefficient, the degree or the length overflows. The
+ * minimum or maximum of long operands without variables is a question, and so leaves a guard. */
 const sym *sym_add(const sym *a, const sym *b);
 const sym *sym_sub(const sym *a, const sym *b);
 const sym *sym_mul(const sym *a, const sym *b);
