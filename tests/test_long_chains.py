@@ -36,3 +36,14 @@ def test_quotients_of_sums_of_quotients(sw):
     sw.enable(min_nodes=1)
     x = matrix(5, 2)
     assert_array_equal(tf.function(grow, MATRIX, autograph=False)(x), grow(x))
+
+
+def test_slices_with_one_reader_each(sw):
+    def crop(x):
+        for _ in range(30):
+            x = x[1:, :-1] + 1.0
+        return x
+
+    fn = tf.function(crop, MATRIX, autograph=False)
+    for x in (matrix(70, 60), matrix(31, 90), matrix(9, 40)):
+        assert_array_equal(fn(x), crop(x), strict=True)

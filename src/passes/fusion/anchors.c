@@ -3,7 +3,7 @@
 #include "passes/position.h"
 #include "passes/rewrite.h"
 
-enum { COSTLY = 12, CHEAP_TO_REPEAT = 6 };
+enum { COSTLY = 12, CHEAP_TO_REPEAT = 6, LONG_SIZE = 24 };
 
 /* What a node's readers, seen through views, ask of it. */
 typedef struct {
@@ -100,11 +100,21 @@ static demand *find_demands(fusion_plan *plan, const bool *live)
     return demands;
 }
 
+/* Algebra cannot cancel long sizes, so addresses through several such slices would multiply out. */
+static bool is_long_slice(const ir_node *n)
+{
+    for (int i = 0; ops_is(n, OP_SLICE) && i < n->shape.rank; i++)
+        if (n->shape.dim[i]->length > LONG_SIZE)
+            return true;
+    return false;
+}
+
 static void add_up_costs(fusion_plan *plan, const ir_node *n)
 {
     fusion_node *own = &plan->nodes[n->id];
 
     own->cost = ops_has(n, OP_COSTLY) ? COSTLY : !ops_has(n, OP_VIEW) && !is_given(n);
+    own->cost += is_long_slice(n) ? FUSION_MAX_COST / 3 : 0;
     for (int i = 0; i < n->input_count; i++) {
         const fusion_node *in = &plan->nodes[n->in[i]->id];
         if (is_literal(plan, n->in[i]) || (i && n->in[i] == n->in[i - 1]))
