@@ -78,7 +78,7 @@ def convolve(f: Form, x, w, dy):
         "data_format": "".join(f.per_axis("HW" if is_2d else "DHW", "C")).replace("C", "N", 1),
     }
     if attrs["padding"] == "EXPLICIT":
-        attrs["explicit_paddings"] = sum(map(list, f.per_axis(f.padding, (0, 0))), [])
+        attrs["explicit_paddings"] = np.ravel(f.per_axis(f.padding, (0, 0))).tolist()
     forward = raw.Conv2D if is_2d else raw.Conv3D
     to_input = raw.Conv2DBackpropInput if is_2d else raw.Conv3DBackpropInputV2
     to_filter = raw.Conv2DBackpropFilter if is_2d else raw.Conv3DBackpropFilterV2

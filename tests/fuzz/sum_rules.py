@@ -115,18 +115,20 @@ define("Einsum", contracts)
 
 
 def convolves(
-    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice, meets_padding: int
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice, meets_zeros: slice
 ) -> list[Bounds]:
-    """TensorFlow's kernels differ on whether padding is skipped, or is zeros that spoil an inf."""
+    """TensorFlow's kernels differ on whether padding is skipped, or is zeros that spoil an inf. The
+    3-D gradients also multiply by zeros between the strides."""
     [bounds] = sums(kernel, inputs, results, data, multiplies=True)
-    operand = inputs[meets_padding]
-    return [bounds.unknown_where((wild(operand) | ~np.isfinite(wide(operand.value))).any())]
+    operands = inputs[data if kernel.op.startswith("Conv3DBackprop") else meets_zeros]
+    is_lost = any((wild(x) | ~np.isfinite(wide(x.value))).any() for x in operands)
+    return [bounds.unknown_where(is_lost)]
 
 
-define("Conv Conv2D Conv3D DepthwiseConv2dNative", convolves, data=ALL, meets_padding=1)
+define("Conv Conv2D Conv3D DepthwiseConv2dNative", convolves, data=ALL, meets_zeros=slice(1, 2))
 for _to, _data, _other in (("Input", slice(1, 3), 1), ("Filter", slice(0, 3, 2), 2)):
     _ops = f"Conv2DBackprop{_to} Conv3DBackprop{_to}V2 DepthwiseConv2dNativeBackprop{_to}"
-    define(_ops, convolves, data=_data, meets_padding=_other)
+    define(_ops, convolves, data=_data, meets_zeros=slice(_other, _other + 1))
 
 
 def sums_squares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
