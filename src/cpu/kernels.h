@@ -11,7 +11,12 @@ enum {
     CPU_TILE_VECTORS = 8 /* or more vectors in a row. */
 };
 
-enum { CPU_AHEAD_B, CPU_AHEAD_A, CPU_AHEAD_STREAMS, CPU_PREFETCHES = CPU_AHEAD_STREAMS + KERNEL_MAX_STREAMS };
+enum {
+    CPU_AHEAD_B,
+    CPU_AHEAD_A,
+    CPU_AHEAD_STREAMS,
+    CPU_PREFETCHES = CPU_AHEAD_STREAMS + KERNEL_MAX_STREAMS
+};
 
 /* Runs of cache lines that will be read soon, and how far their prefetch has come. */
 typedef struct {
@@ -32,9 +37,9 @@ typedef struct {
     const int64_t *a_rows;          /* The offset of each. */
     const cpu_run *runs, *runs_end; /* At least one, and none is empty. */
     int64_t a_step, b_step, c_row;
-    int last_lanes;        /* Of the last vector of each row of c. */
-    bool add, c_is_far;    /* From L1. */
-    bool prefetches;       /* If so, these take a turn in each `stretch` steps of depth. */
+    int last_lanes;     /* Of the last vector of each row of c. */
+    bool add, c_is_far; /* From L1. */
+    bool prefetches;    /* If so, these take a turn in each `stretch` steps of depth. */
     cpu_prefetch ahead[CPU_PREFETCHES];
 } cpu_tile;
 

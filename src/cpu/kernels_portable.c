@@ -15,7 +15,7 @@
 typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 
-#define multiply_halves(a, b) (((a) & UINT32_MAX) * ((b) & UINT32_MAX))
+#define multiply_halves(a, b) (((a)&UINT32_MAX) * ((b)&UINT32_MAX))
 
 static inline vec_f32 splat_f32(float x)
 {

@@ -26,12 +26,24 @@ typedef enum {
 const char *ir_dtype_name(ir_dtype dtype); /* "f32" */
 int ir_dtype_size(ir_dtype dtype);
 
-static inline bool ir_is_float(ir_dtype t) { return t >= IR_F16 && t <= IR_F64; }
-static inline bool ir_is_integer(ir_dtype t) { return t >= IR_I8 && t <= IR_U64; }
-static inline bool ir_is_unsigned(ir_dtype t) { return t >= IR_U8 && t <= IR_U64; }
+static inline bool ir_is_float(ir_dtype t)
+{
+    return t >= IR_F16 && t <= IR_F64;
+}
+static inline bool ir_is_integer(ir_dtype t)
+{
+    return t >= IR_I8 && t <= IR_U64;
+}
+static inline bool ir_is_unsigned(ir_dtype t)
+{
+    return t >= IR_U8 && t <= IR_U64;
+}
 
 /* The type in which sums of t are kept. */
-static inline ir_dtype ir_accumulator(ir_dtype t) { return t == IR_F16 || t == IR_BF16 ? IR_F32 : t; }
+static inline ir_dtype ir_accumulator(ir_dtype t)
+{
+    return t == IR_F16 || t == IR_BF16 ? IR_F32 : t;
+}
 
 /* Element i of an array of any type. Integers wrap, and a uint64 travels as its bits. A float
  * rounds to nearest even, through float32 for the 16-bit types. Storing a double in an integer

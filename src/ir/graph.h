@@ -70,7 +70,7 @@ typedef struct {
     int inputs; /* IR_UNKNOWN for any number. */
     unsigned traits;
     ir_dtype (*dtype)(ir_graph *g, const ir_node *n);
-    ir_shape (*shape)(ir_graph *g, const ir_node *n);      /* NULL: that of its lowering. */
+    ir_shape (*shape)(ir_graph *g, const ir_node *n);       /* NULL: that of its lowering. */
     const ir_node *(*lower)(ir_graph *g, const ir_node *n); /* NULL for a primitive. */
 } ir_op;
 
@@ -122,7 +122,8 @@ const ir_node *ir_emit(ir_graph *g, const ir_node *draft);
 
 /* Raises "origin (op): message". */
 _Noreturn void ir_reject(ir_graph *g, const ir_node *n, const char *format, ...) BASE_PRINTF(3);
-_Noreturn void ir_unsupported(ir_graph *g, const ir_node *n, const char *format, ...) BASE_PRINTF(3);
+_Noreturn void ir_unsupported(ir_graph *g, const ir_node *n, const char *format, ...)
+    BASE_PRINTF(3);
 
 /* NULL if the node has no attribute of that name. */
 const ir_attr *ir_find_attr(const ir_node *n, const char *name);

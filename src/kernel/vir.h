@@ -100,7 +100,7 @@ enum { VIR_NO_REF = -1 };
 typedef struct {
     vir_op op;
     vir_type type;
-    bool varying;  /* An accumulator is varying if a vector loop holds it or any accumulate of it. */
+    bool varying; /* An accumulator is varying if a vector loop holds it or any accumulate of it. */
     vir_ref in[4]; /* Unused ones are VIR_NO_REF. */
     int64_t imm;
 } vir_inst;
@@ -119,7 +119,8 @@ typedef struct vir_builder vir_builder;
 vir_builder *vir_begin(mem_arena *arena);
 
 /* For any op but the loops; it works out `varying`. */
-vir_ref vir_emit(vir_builder *b, vir_op op, vir_type type, int64_t imm, int count, const vir_ref *in);
+vir_ref vir_emit(vir_builder *b, vir_op op, vir_type type, int64_t imm, int count,
+                 const vir_ref *in);
 
 /* Valid until the next instruction is added. */
 const vir_inst *vir_at(const vir_builder *b, vir_ref ref);

@@ -5,12 +5,12 @@
 #include "ir/graph.h"
 
 enum {
-    OP_MAP = 1 << 0,      /* An elementwise primitive. */
-    OP_VIEW = 1 << 1,     /* A primitive that only rearranges its input. */
+    OP_MAP = 1 << 0,  /* An elementwise primitive. */
+    OP_VIEW = 1 << 1, /* A primitive that only rearranges its input. */
     OP_COMMUTES = 1 << 2,
-    OP_COSTLY = 1 << 3,   /* Takes many cycles for each vector. */
-    OP_EFFECT = 1 << 4,   /* A composite that exists for the failure that it may raise. */
-    OP_HOST = 1 << 8,     /* The runtime carries it out between segments; it never has a shape. */
+    OP_COSTLY = 1 << 3, /* Takes many cycles for each vector. */
+    OP_EFFECT = 1 << 4, /* A composite that exists for the failure that it may raise. */
+    OP_HOST = 1 << 8,   /* The runtime carries it out between segments; it never has a shape. */
 };
 
 typedef enum {
@@ -25,9 +25,18 @@ extern const ir_op ops_table[OP_COUNT];
 /* NULL for an unknown name. */
 const ir_op *ops_find(const char *name);
 
-static inline ops_id ops_id_of(const ir_node *n) { return (ops_id)n->op->id; }
-static inline bool ops_is(const ir_node *n, ops_id id) { return n->op->id == (int)id; }
-static inline bool ops_has(const ir_node *n, unsigned traits) { return n->op->traits & traits; }
+static inline ops_id ops_id_of(const ir_node *n)
+{
+    return (ops_id)n->op->id;
+}
+static inline bool ops_is(const ir_node *n, ops_id id)
+{
+    return n->op->id == (int)id;
+}
+static inline bool ops_has(const ir_node *n, unsigned traits)
+{
+    return n->op->traits & traits;
+}
 
 /* The op that the `combine` attribute of a reduce, scan or scatter names. */
 ops_id ops_combiner(const ir_node *n);

@@ -1,5 +1,5 @@
-/* Windows that slide over the spatial axes of a channels-last tensor, [batch, spatial..., channels]:
- * what convolutions, pooling and their gradients share. */
+/* Windows that slide over the spatial axes of a channels-last tensor, [batch, spatial...,
+ * channels]: what convolutions, pooling and their gradients share. */
 #ifndef OPS_WINDOWS_H
 #define OPS_WINDOWS_H
 

@@ -200,7 +200,9 @@ static int threads_of_run(const binder *b)
         double cycles = bundle_cycles(&b->binding->bundles[i]);
         shared += cycles >= SHORTEST_SHARED_BUNDLE ? cycles : 0;
     }
-    return shared < (b->call->repeats ? SHORTEST_SHARED_STEP : SHORTEST_SHARED_RUN) ? 1 : b->graph->threads;
+    return shared < (b->call->repeats ? SHORTEST_SHARED_STEP : SHORTEST_SHARED_RUN)
+               ? 1
+               : b->graph->threads;
 }
 
 /* A few for each thread, so that one that comes late leaves its work to the others. */

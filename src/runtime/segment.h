@@ -13,7 +13,8 @@ typedef struct runtime_segment runtime_segment;
 runtime_segment *runtime_segment_new(mem_arena *arena, runtime_graph *graph,
                                      const ir_graph *prepared);
 
-/* Before its first run: makes it compile for the dimensions that its inputs call `fixed`. Raises. */
+/* Before its first run: makes it compile for the dimensions that its inputs call `fixed`. Raises.
+ */
 void runtime_segment_heed_fixed(mem_arena *arena, runtime_segment *segment);
 
 const ir_graph *runtime_segment_graph(const runtime_segment *segment);

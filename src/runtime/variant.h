@@ -18,7 +18,7 @@ typedef struct {
     const sw_error *refusal;    /* Why such inputs cannot be compiled. */
 
     const int *places; /* As in runtime_call, if that has them. */
-    VEC(int) weights; /* The stable inputs that a GEMM could keep packed. */
+    VEC(int) weights;  /* The stable inputs that a GEMM could keep packed. */
 } runtime_variant;
 
 /* NULL if it fails. Then *wanted is the node of `prepared` that must be computed first, if that is

@@ -23,9 +23,9 @@ typedef struct {
 /* Where a body's output goes: a whole buffer, or a part of a concat's. */
 typedef struct nest_place {
     int buffer;
-    const sym *offset; /* Of the part's first element. */
-    const sym *run;    /* Its elements lie in runs of this length, */
-    const sym *gap;    /* with this many others between them. */
+    const sym *offset;               /* Of the part's first element. */
+    const sym *run;                  /* Its elements lie in runs of this length, */
+    const sym *gap;                  /* with this many others between them. */
     const struct nest_place *within; /* Those count from this place, the concat's; or NULL. */
 } nest_place;
 
