@@ -101,7 +101,7 @@ static void copy_types(const fetcher *f, plugin_draft *draft, const tf_attr *att
                  attr->ints[i] == TF_TYPE_RESOURCE && f->type ? f->type : (int)attr->ints[i]);
     if (attr->is_list)
         draft_types(draft, attr->name, types);
-    else
+    else if (types.count)
         draft_number(draft, attr->name, TF_VALUE_TYPE, types.at[0]);
 }
 

@@ -224,7 +224,7 @@ static void place(finder *f, int node)
     }
     if (plugin_is_exit(def) && def->input_count == 1) {
         loop = f->loops[s->nodes[def->in[0].node].condition->frame];
-        if (!loop || spot->arm != loop->arms || !f->r.spots[def->in[0].node].opens)
+        if (!loop || !spot->arm || spot->arm != loop->arms || !f->r.spots[def->in[0].node].opens)
             plugin_leave_region(region_of(spot->arm));
         if (loop) {
             *spot = (plugin_spot){.arm = loop->arms->parent, .closes = loop};

@@ -40,7 +40,7 @@ static void enqueue(player *p, int node)
     mem_arena *arena = p->r->s->arena;
     plugin_region *region = node < p->r->s->count ? p->r->spots[node].closes : NULL;
 
-    if (!plugin_is_taken(region)) {
+    if (!region || region->is_left) {
         VEC_PUSH(arena, &p->ready, node);
         return;
     }
