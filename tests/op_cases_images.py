@@ -143,6 +143,18 @@ def nearest_grad(d):
     yield Call(d.whole(2, d.n, 3, 19), [4, 5], **MODES[1]).any_zero()
 
 
+@corners("ResizeNearestNeighborGrad")
+def nearest_grad_corners(d):
+    yield Call(d.whole(d.n, 6, 37, 2), [3, 3], **MODES[2]).any_zero()
+    yield Call(d.whole(1, 2, 2, 1), [0, 3]).fails("0 by 3")
+
+
+@corners("ResizeBilinearGrad")
+def bilinear_grad_corners(d):
+    yield Call(d.mixed(d.n, 5, 2, 3), d.whole(d.n, 2, 5, 3), **MODES[1]).close(16)
+    yield Call(d.whole(1, 0, 2, 1), d.whole(1, 2, 2, 1)).fails("0 by 2")
+
+
 @cases("ResizeBilinearGrad")
 def bilinear_grad(d):
     dy = d.whole(2, d.n + 4, 3, 19).astype(np.float32)

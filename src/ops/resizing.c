@@ -1,8 +1,13 @@
 /* Resizing of [batch, height, width, channels], and its gradients, an axis at a time. Positions are
  * computed in float32, step for step as TensorFlow does, since their rounding picks the pixels. */
 #include "ops/formats.h"
+#include "ops/windows.h"
 
 enum { HEIGHT = 1, WIDTH = 2, LARGEST_FACTOR = 64 };
+
+/* Up to this size a position in float32 is off by well under a pixel, and one of a few guesses is
+ * the first new pixel that reads an old one. */
+enum { LONGEST_SIDE = 1 << 20, GUESSES = 4 };
 
 typedef struct {
     int axis;
@@ -10,10 +15,10 @@ typedef struct {
     bool aligns_corners, has_half_pixels, is_bilinear;
 } resizing;
 
-/* For each new pixel of an axis. Only the first is set for nearest neighbours. */
+/* The old pixels that new ones read. Nearest neighbours read one, which is both. */
 typedef struct {
     const ir_node *lower, *upper;
-    const ir_node *weight; /* Of the upper one. It broadcasts against the images. */
+    const ir_node *weight; /* Of the upper one. */
 } neighbours;
 
 static resizing describe(ir_graph *g, const ir_node *n, int axis, const sym *from, const sym *to)
@@ -46,15 +51,19 @@ static int64_t even_factor(const resizing *r)
     return 0;
 }
 
+/* How many steps of the axis a size stands for. */
+static const sym *steps_in(ir_graph *g, const resizing *r, const sym *size)
+{
+    const sym *shorter = sym_min(r->from, r->to);
+
+    return r->aligns_corners ? sym_sub(size, sym_min(sym_plus(shorter, -1), ir_size(g, 1))) : size;
+}
+
 static const ir_node *scale_of(ir_graph *g, const resizing *r)
 {
-    const sym *one = ir_size(g, 1), *fewer = ir_size(g, 0);
+    const ir_node *from = ops_size(g, IR_F32, steps_in(g, r, r->from));
 
-    if (r->aligns_corners)
-        fewer = sym_min(sym_plus(sym_min(r->from, r->to), -1), one);
-
-    const ir_node *from = ops_size(g, IR_F32, sym_sub(r->from, fewer));
-    return ops_binary(g, OP_DIV, from, ops_size(g, IR_F32, sym_sub(r->to, fewer)));
+    return ops_binary(g, OP_DIV, from, ops_size(g, IR_F32, steps_in(g, r, r->to)));
 }
 
 static const ir_node *pixel(ir_graph *g, const resizing *r, const char *rounding, const ir_node *at)
@@ -65,26 +74,30 @@ static const ir_node *pixel(ir_graph *g, const resizing *r, const char *rounding
                        ops_size(g, IR_I32, sym_plus(r->from, -1)));
 }
 
-static neighbours find_neighbours(ir_graph *g, const resizing *r)
+static neighbours find_neighbours(ir_graph *g, const resizing *r, const ir_node *pixels)
 {
     const char *position = !r->has_half_pixels ? "i scale: i * scale"
                            : r->is_bilinear    ? "i scale: (i + 0.5) * scale - 0.5"
                                                : "i scale: (i + 0.5) * scale";
-    const ir_node *at = ops_iota(g, IR_I32, &(ir_shape){1, {r->to}}, 0);
+    const char *rounding = r->aligns_corners && !r->is_bilinear
+                               ? "at: low = floor(at); at - low < 0.5 ? low : low + 1"
+                               : "at: floor(at)";
+    const ir_node *at = ops_cast(g, pixels, IR_F32);
 
-    at = ops_cast(g, at, IR_F32);
     at = OPS_FORMULA(g, position, at, scale_of(g, r));
-    if (!r->is_bilinear && r->aligns_corners)
-        return (neighbours){pixel(g, r, "at: low = floor(at); at - low < 0.5 ? low : low + 1", at)};
 
-    neighbours found = {pixel(g, r, "at: floor(at)", at)};
-    if (r->is_bilinear) {
-        found.upper = pixel(g, r, "at: ceil(at)", at);
-        found.weight = OPS_FORMULA(g, "at: at - floor(at)", at);
-        for (int i = r->axis; i <= WIDTH; i++)
-            found.weight = ops_insert_axis(g, found.weight, 1);
-    }
+    neighbours found = {pixel(g, r, rounding, at)};
+    found.upper = r->is_bilinear ? pixel(g, r, "at: ceil(at)", at) : found.lower;
+    found.weight = OPS_FORMULA(g, "at: at - floor(at)", at);
     return found;
+}
+
+/* A table for the axis, so that it broadcasts against the images. */
+static const ir_node *along_axis(ir_graph *g, const resizing *r, const ir_node *table)
+{
+    for (int i = r->axis; i <= WIDTH; i++)
+        table = ops_insert_axis(g, table, table->shape.rank);
+    return table;
 }
 
 /* TensorFlow copies an image that `keeps_size`, so that an infinity spoils no pixel. */
@@ -94,10 +107,11 @@ static const ir_node *resize_axis(ir_graph *g, const resizing *r, const ir_node 
     if (even_factor(r))
         return ops_repeat_each(g, x, r->axis, even_factor(r));
 
-    neighbours near = find_neighbours(g, r);
+    neighbours near = find_neighbours(g, r, ops_iota(g, IR_I32, &(ir_shape){1, {r->to}}, 0));
     const ir_node *lower = ops_gather(g, x, near.lower, r->axis, 0);
     if (!r->is_bilinear)
         return lower;
+    near.weight = along_axis(g, r, near.weight);
     return OPS_FORMULA(g, "weight a b keeps: a = cast(a); keeps ? a : a + (cast(b) - a) * weight",
                        near.weight, lower, ops_gather(g, x, near.upper, r->axis, 0), keeps_size);
 }
@@ -128,41 +142,90 @@ const ir_node *ops_lower_resize(ir_graph *g, const ir_node *n)
     return x;
 }
 
-/* Adds each slice of `updates` along the axis to the slice of `sums` that `pixels` names. */
-static const ir_node *add_to_pixels(ir_graph *g, const resizing *r, const ir_node *sums,
-                                    const ir_node *pixels, const ir_node *updates)
+/* [old pixels, count]: the new pixels from `first` on. */
+static const ir_node *following(ir_graph *g, const resizing *r, const ir_node *first,
+                                const sym *count)
 {
-    const sym *outer = ir_product(g, &sums->shape, 0, r->axis);
-    const sym *inner = ir_product(g, &sums->shape, r->axis + 1, sums->shape.rank);
-    const ir_node *line = ops_iota(g, IR_I64, &(ir_shape){2, {outer, r->to}}, 0);
-    const ir_node *rows = OPS_FORMULA(g, "line size pixel: line * size + cast(pixel)", line,
-                                      ops_size(g, IR_I64, r->from), pixels);
-    const ir_node *flat = ops_reshape(g, sums, &(ir_shape){2, {sym_mul(outer, r->from), inner}});
-
-    rows = ops_merge_axes(g, rows, 0, 2);
-    updates = ops_reshape(g, updates, &(ir_shape){2, {rows->shape.dim[0], inner}});
-    return ops_reshape(g, ops_scatter(g, OP_ADD, flat, rows, updates), &sums->shape);
+    return ops_binary(g, OP_ADD, first, ops_iota(g, IR_I32, &(ir_shape){2, {r->from, count}}, 1));
 }
 
-static const ir_node *restore_axis(ir_graph *g, const resizing *r, const ir_node *dy)
+/* For each old pixel, a run of new ones that has all that read it. The inverse of the mapping gives
+ * a guess that is a little low, and the mapping itself corrects that. */
+static const ir_node *readers_of(ir_graph *g, const resizing *r, const ir_node *old)
 {
-    int64_t factor = even_factor(r);
-    ir_shape shape = dy->shape;
+    double half = r->has_half_pixels ? 0.5 : 0;
+    double reach = r->is_bilinear ? 1 - half : r->aligns_corners ? 0.5 : 0;
+    const ir_node *in[4] = {scale_of(g, r), old};
 
-    shape.dim[r->axis] = r->from;
-    if (factor) {
-        dy = ops_window(g, dy, r->axis, ir_size(g, 0), r->from, factor, factor, 1);
-        return ops_reshape(g, ops_reduce(g, OP_ADD, dy, 2U << r->axis), &shape);
+    if (!sym_ask_le(sym_max(r->from, r->to), ir_size(g, LONGEST_SIDE)))
+        ir_unsupported(g, NULL, "its images are too large");
+    in[2] = ops_scalar(g, IR_F32, reach);
+    in[3] = ops_scalar(g, IR_F32, half);
+
+    const ir_node *first = ops_cast(
+        g, ops_formula(g, "scale i reach half: floor((cast(i) - reach) / scale - half) - 1", in),
+        IR_I32);
+    neighbours near = find_neighbours(g, r, following(g, r, first, ir_size(g, GUESSES)));
+    const ir_node *misses = OPS_FORMULA(g, "upper i: cast(upper < i)", near.upper, old);
+    first = OPS_FORMULA(g, "guess misses: max(guess + misses, 0)", first,
+                        ops_reduce(g, OP_ADD, misses, 2));
+
+    const sym *rounding = sym_div(sym_mul(r->from, r->to), ir_size(g, LONGEST_SIDE));
+    const sym *span = sym_add(sym_times(steps_in(g, r, r->to), 1 + r->is_bilinear), rounding);
+    return following(g, r, first, sym_plus(sym_div(span, steps_in(g, r, r->from)), 1));
+}
+
+/* The axis becomes [old pixels, readers], with what each reader gives back. */
+static const ir_node *shares_of(ir_graph *g, const resizing *r, const ir_node *dy)
+{
+    const ir_node *old = ops_iota(g, IR_I32, &(ir_shape){2, {r->from, ir_size(g, 1)}}, 0);
+    const ir_node *readers = readers_of(g, r, old);
+    neighbours near = find_neighbours(g, r, readers);
+    const ir_node *in[] = {near.weight, near.lower, near.upper,
+                           old,         readers,    ops_size(g, IR_I32, r->to)};
+    const ir_node *reads = along_axis(
+        g, r,
+        ops_formula(g, "w lower upper i reader size: (lower == i | upper == i) & reader < size",
+                    in));
+
+    dy = ops_gather(g, dy, readers, r->axis, 0);
+    if (r->is_bilinear) {
+        /* A reader whose neighbours are one pixel has two weights for it, and a weight of 0 turns
+         * an infinity into NaN. The others give their one weight in two halves. */
+        const ir_node *a = along_axis(
+            g, r,
+            ops_formula(g, "w lower upper i: lower == upper ? w : (upper == i ? w : 1 - w) * 0.5",
+                        in));
+        const ir_node *b = along_axis(
+            g, r,
+            ops_formula(
+                g, "w lower upper i: lower == upper ? 1 - w : (upper == i ? w : 1 - w) * 0.5", in));
+        dy = OPS_FORMULA(g, "dy a b: dy * cast(a) + dy * cast(b)", dy, a, b);
     }
+    return OPS_FORMULA(g, "dy reads: reads ? dy : 0", dy, reads);
+}
 
-    neighbours near = find_neighbours(g, r);
-    const ir_node *sums = ops_filled(g, dy->dtype, 0, &shape);
-    if (!r->is_bilinear)
-        return add_to_pixels(g, r, sums, near.lower, dy);
-    sums = add_to_pixels(g, r, sums, near.lower,
-                         OPS_FORMULA(g, "dy weight: dy * (1 - cast(weight))", dy, near.weight));
-    return add_to_pixels(g, r, sums, near.upper,
-                         OPS_FORMULA(g, "dy weight: dy * cast(weight)", dy, near.weight));
+/* The gradient of images of that shape: in one pass if each pixel was repeated evenly. */
+static const ir_node *restore(ir_graph *g, const ir_node *n, const ir_node *dy,
+                              const ir_shape *shape)
+{
+    const sym *zero = ir_size(g, 0);
+    ops_sliding blocks = {2};
+
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        resizing r = describe(g, n, axis, shape->dim[axis], dy->shape.dim[axis]);
+        int64_t factor = even_factor(&r);
+
+        if (!factor) {
+            dy = ops_drop_axes(g, ops_reduce(g, OP_ADD, shares_of(g, &r, dy), 2U << axis),
+                               2U << axis);
+            factor = 1;
+        }
+        blocks.axis[axis - HEIGHT] =
+            (ops_sliding_axis){dy->shape.dim[axis], factor, factor, 1, zero, zero, r.from};
+    }
+    dy = ops_merge_axes(g, ops_windows(g, dy, &blocks, NULL), 3, 5);
+    return ops_reshape(g, ops_reduce(g, OP_ADD, dy, 1U << 3), shape);
 }
 
 /* The height and width before the resizing. */
@@ -186,9 +249,5 @@ const ir_node *ops_lower_resize_grad(ir_graph *g, const ir_node *n)
     need_pixels(g, n, from, "the original size");
     if (ops_ask_empty(g, &dy->shape))
         return ops_filled(g, n->dtype, 0, &shape);
-    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
-        resizing r = describe(g, n, axis, shape.dim[axis], dy->shape.dim[axis]);
-        dy = restore_axis(g, &r, dy);
-    }
-    return ops_cast(g, dy, n->dtype);
+    return ops_cast(g, restore(g, n, dy, &shape), n->dtype);
 }
