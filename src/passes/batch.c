@@ -245,8 +245,10 @@ static const ir_node *defer_sums(batcher *b)
     ir_nodes copies = copy_up_to(b, &operands);
     VEC_PUSH(b->arena, &in, memory);
     append(b, &in, &copies);
-    for (int i = 0; i < b->sums.count; i++)
-        b->image[outputs.at[i]->id] = b->image[inputs.at[i]->id];
+    for (int i = 0; i < b->sums.count; i++) {
+        int state = b->sums.at[i];
+        b->image[b->old->outputs.at[state]->id] = b->body->inputs.at[state];
+    }
     b->body->origin = b->loop->origin;
     return ops_emit(b->body, OP_DEFER, in.count, in.at, 2, attrs);
 }

@@ -20,7 +20,7 @@ struct tf_flow_row {
     void (*import)(job *j);
     const char *outputs[2];   /* A dtype's name, or an attribute with a type or a list of them. */
     const char *functions[2]; /* Attributes. */
-    bool is_for_variants;     /* With other types, the op has a row in the main table. */
+    const char *variants;     /* If this attribute has none, the op has a row in the main table. */
 };
 
 static ir_dtype dtype_of(int64_t type)
@@ -292,11 +292,11 @@ static const tf_flow_row rows[] = {
     {"OptionalGetValue",  OP_LIST_GET,    import_components, {"output_types"}},
     {"OptionalHasValue",  OP_LIST_LENGTH, import_has_value,  {"bool"}},
 
-    {"Identity",     OP_IDENTITY,   import_identity, {"T"}, .is_for_variants = true},
-    {"IdentityN",    OP_IDENTITY,   import_identity, {"T"}, .is_for_variants = true},
-    {"StopGradient", OP_IDENTITY,   import_identity, {"T"}, .is_for_variants = true},
-    {"ZerosLike",    OP_LIST_ZEROS, import_plain,    {"T"}, .is_for_variants = true},
-    {"AddN",         OP_LIST_ADD,   import_sum,      {"T"}, .is_for_variants = true},
+    {"Identity",     OP_IDENTITY,   import_identity, {"T"}, .variants = "T"},
+    {"IdentityN",    OP_IDENTITY,   import_identity, {"T"}, .variants = "T"},
+    {"StopGradient", OP_IDENTITY,   import_identity, {"T"}, .variants = "T"},
+    {"ZerosLike",    OP_LIST_ZEROS, import_plain,    {"T"}, .variants = "T"},
+    {"AddN",         OP_LIST_ADD,   import_sum,      {"T"}, .variants = "T"},
 
     {"XlaDynamicSlice",       OP_DYNAMIC_SLICE, import_plain, {"T"}},
     {"XlaDynamicUpdateSlice", OP_UPDATE_SLICE,  import_plain, {"T"}},
@@ -308,10 +308,8 @@ const char *sw_internal_flow_row(int i)
     return i >= 0 && i < BASE_COUNT(rows) ? rows[i].name : NULL;
 }
 
-static bool has_variants(const tf_node *node)
+static bool has_variants(const tf_attr *types)
 {
-    const tf_attr *types = tf_find_attr(node, "T");
-
     for (int i = 0; types && types->kind == TF_ATTR_TYPE && i < types->count; i++)
         if (types->ints[i] == TF_TYPE_VARIANT)
             return true;
@@ -322,7 +320,7 @@ const tf_flow_row *tf_find_flow_row(const tf_node *node)
 {
     for (const tf_flow_row *row = rows; row < rows + BASE_COUNT(rows); row++)
         if (row->name[0] == node->op[0] && !strcmp(row->name, node->op))
-            return !row->is_for_variants || has_variants(node) ? row : NULL;
+            return !row->variants || has_variants(tf_find_attr(node, row->variants)) ? row : NULL;
     return NULL;
 }
 

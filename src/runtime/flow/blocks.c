@@ -168,11 +168,12 @@ static void add_host(const builder *b, const ir_node *n)
     }
     if (n->dtype != IR_NONE)
         VEC_PUSH(arena, &step.out, slot_of(b, n));
-    for (int i = 0; n->dtype == IR_NONE && i < step.blocks.at[0].outputs.count; i++)
+    for (int i = 0; n->dtype == IR_NONE && i < n->attrs[0].graph->outputs.count; i++)
         VEC_PUSH(arena, &step.out, FLOW_NO_SLOT);
 
     /* A result that is read a second time is handed on from the first. */
     ir_nodes twins = {0};
+    ERROR_ASSERT(step.out.at || results->count <= 0);
     for (int i = 0; i < results->count; i++) {
         int *slot = &step.out.at[ir_int(results->at[i], "index", 0)];
         if (*slot == FLOW_NO_SLOT)

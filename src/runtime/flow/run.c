@@ -31,13 +31,15 @@ static void drop_all(flow_run *run, flow_value **values, int count)
 }
 
 /* As flow_run_block. */
-static void run_segment(flow_run *run, runtime_segment *segment, bool repeats, flow_value **values)
+static void run_segment(flow_run *run, runtime_segment *segment, bool repeats, flow_value **values,
+                        int count)
 {
     const ir_graph *g = runtime_segment_graph(segment);
-    runtime_call call = {g->inputs.count, run->inputs, run->versions, NULL, repeats, run->places};
+    runtime_call call = {count, run->inputs, run->versions, NULL, repeats, run->places};
     sw_error error;
 
-    for (int i = 0; i < g->inputs.count; i++) {
+    for (int i = 0; i < count; i++) {
+        ERROR_ASSERT(values[i]);
         run->inputs[i] = values[i]->tensor;
         run->versions[i] = values[i]->version;
     }
@@ -48,7 +50,7 @@ static void run_segment(flow_run *run, runtime_segment *segment, bool repeats, f
         results[i] = flow_borrow(run, &(ir_tensor){0});
     if (!runtime_segment_run(segment, &call, run->outputs, &error))
         error_raise(error.status, "%s", error.message);
-    drop_all(run, values, g->inputs.count);
+    drop_all(run, values, count);
     for (int i = 0; i < g->outputs.count; i++) {
         values[i] = flow_hold(results[run->places[i]]);
         values[i]->tensor = run->outputs[run->places[i]];
@@ -63,7 +65,7 @@ flow_value *flow_sum(flow_run *run, flow_value *a, flow_value *b)
 
     if (!run->flow->sums[a->tensor.dtype])
         flow_fail(run, "it cannot add %s", ir_dtype_name(a->tensor.dtype));
-    run_segment(run, run->flow->sums[a->tensor.dtype], run->step->repeats, values);
+    run_segment(run, run->flow->sums[a->tensor.dtype], run->step->repeats, values, 2);
     return values[0];
 }
 
@@ -170,7 +172,7 @@ static void run_step(flow_run *run, const flow_step *step)
     run->step = step;
     fetch(run, step->in.at, step->in.count, values);
     if (step->segment) {
-        run_segment(run, step->segment, step->repeats, values);
+        run_segment(run, step->segment, step->repeats, values, step->in.count);
     } else if (ops_is(step->node, OP_WHILE)) {
         run_loop(run, step->blocks.at, values);
     } else if (step->node->dtype == IR_NONE) {

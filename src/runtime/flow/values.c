@@ -143,9 +143,13 @@ void flow_free_all(flow_run *run)
 
 void flow_resize(flow_run *run, flow_value *list, int64_t count)
 {
+    ERROR_ASSERT(count >= 0 && list->count >= 0 && list->count <= list->capacity);
     if (count > list->capacity) {
         int64_t capacity = count > 2 * list->capacity ? count : 2 * list->capacity;
-        void *larger = realloc((void *)list->items, (size_t)capacity * sizeof(void *));
+        size_t bytes = (size_t)capacity * sizeof(void *);
+        ERROR_ASSERT(bytes > 0);
+
+        void *larger = realloc((void *)list->items, bytes);
         if (!larger)
             out_of_memory(run);
         list->items = (flow_value **)larger;
