@@ -37,7 +37,8 @@ def check_against_tensorflow(sw, build, x=X):
     sw.enable(strict=True)
     runs = sw.stats()["runs"]
     got = outcome()
-    assert sw.stats()["runs"] - runs >= 4 * 7
+    # Of 7 batches, thrice. Keras 3 predicts up to four of them in one graph, and so in one run.
+    assert sw.stats()["runs"] - runs >= 3 * 7 + 2
     sw.disable()
     for ours, theirs in zip(got, outcome()):
         assert_allclose(ours, theirs, rtol=2e-3, atol=2e-4)
