@@ -7,6 +7,9 @@
 Importing this package does not import TensorFlow; `enable` does.
 """
 
+import importlib
+from types import ModuleType
+
 from spotweld._library import SpotweldWarning, version
 from spotweld._switch import config_proto, disable, enable, stats
 
@@ -22,3 +25,9 @@ __all__ = [
     "npu_config_proto",
     "stats",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "ops":  # It imports TensorFlow, so it waits for its first use.
+        return importlib.import_module("spotweld.ops")
+    raise AttributeError(f"module 'spotweld' has no attribute '{name}'")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import sys
 import threading
 import warnings
@@ -23,6 +24,19 @@ def _warn_once(message: str) -> None:
         warnings.warn(message, _library.SpotweldWarning, stacklevel=3)
 
 
+def load() -> str | None:
+    """Hands the library to TensorFlow. Returns what prevents that, if anything does."""
+    from spotweld import _tensorflow
+
+    with _lock:
+        return _tensorflow.load()
+
+
+def _register_gradients() -> None:
+    """An imported graph may need them. The module takes the lock, so its import comes first."""
+    importlib.import_module("spotweld.ops")
+
+
 def enable(**options: object) -> None:
     """Switches Spotweld on for the process.
 
@@ -38,6 +52,7 @@ def enable(**options: object) -> None:
     from spotweld import _tensorflow
 
     _tensorflow.check_op_types(chosen.get("exclude_ops", ""))
+    _register_gradients()
     with _lock:
         if obstacle := _tensorflow.load():
             _warn_once(f"Spotweld stays off: {obstacle}")
@@ -73,6 +88,7 @@ def config_proto(config: Any = None, **options: object) -> Any:
     from spotweld import _tensorflow
 
     _tensorflow.session_config(config)  # Refuses a wrong one before anything changes.
+    _register_gradients()
     with _lock:
         enable(**options)
         return _tensorflow.session_config(config)

@@ -4,6 +4,7 @@
 #include "plugin/draws.h"
 #include "plugin/fallback.h"
 #include "plugin/options.h"
+#include "plugin/own_ops.h"
 #include "plugin/pins.h"
 #include "plugin/warnings.h"
 
@@ -88,6 +89,10 @@ static void read_node(void *context)
     construction *c = context;
     kernel *k = c->k;
     tf_node node = tf_read_node(&c->scratch, (wire_bytes){c->def->data, c->def->length});
+
+    if (!plugin_is(&node, PLUGIN_OP))
+        node = plugin_as_cluster(&c->scratch, &node);
+
     const tf_attr *inputs = tf_find_attr(&node, "Tin"), *outputs = tf_find_attr(&node, "Tout");
     sw_error error;
 
@@ -396,6 +401,11 @@ static void compute(void *self, TF_Context *context)
     tf.DeleteStatus(c.status);
 }
 
+static void add_kernel(const char *op, TF_Status *status)
+{
+    tf.RegisterKernelBuilder(op, tf.NewKernelBuilder(op, "CPU", create, compute, destroy), status);
+}
+
 bool plugin_register_op(sw_error *error)
 {
     static const char *const attrs[] = {"Tin: list(type) >= 0", "Tout: list(type) >= 0",
@@ -412,8 +422,8 @@ bool plugin_register_op(sw_error *error)
     tf.OpDefinitionBuilderSetShapeInferenceFunction(op, tf.ShapeInferenceContextSetUnknownShape);
     tf.RegisterOpDefinition(op, status);
     if (tf.GetCode(status) == TF_OK)
-        tf.RegisterKernelBuilder(
-            PLUGIN_OP, tf.NewKernelBuilder(PLUGIN_OP, "CPU", create, compute, destroy), status);
+        add_kernel(PLUGIN_OP, status);
+    plugin_register_own_ops(add_kernel, status);
 
     bool registered = tf.GetCode(status) == TF_OK;
     if (!registered)

@@ -1,6 +1,7 @@
 #include "plugin/plugin.h"
 
 #include "plugin/kernel.h"
+#include "plugin/own_ops.h"
 #include "plugin/rebuild.h"
 #include "plugin/warnings.h"
 
@@ -39,6 +40,11 @@ static wire_bytes copy_settings(mem_arena *arena)
         error_raise(SW_OUT_OF_MEMORY, "out of memory");
     mem_on_free(arena, free, copy);
     return (wire_bytes){copy, length};
+}
+
+wire_bytes plugin_current_options(mem_arena *arena)
+{
+    return wire_find(copy_settings(arena), SETTING_OPTIONS).bytes;
 }
 
 /* Grappler calls twice, the second time on the result of the first. */

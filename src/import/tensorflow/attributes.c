@@ -64,7 +64,7 @@ static ir_dtype named_dtype(const tf_row *row, const tf_node *node, const char *
     for (int t = 0; t < IR_NONE; t++)
         if (strcmp(name, ir_dtype_name((ir_dtype)t)) == 0)
             return (ir_dtype)t;
-    if (row->op == OP_RANDOM)
+    if (row->op == OP_RANDOM || row->op == OP_EYE)
         return row->dtypes >> IR_F32 & 1 ? IR_F32 : IR_U64;
     if (strcmp(name, "T") == 0 && row->op == OP_WHERE)
         return IR_BOOL;

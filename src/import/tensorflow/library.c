@@ -36,6 +36,10 @@ static const struct {
     {"LSTMBlockCellGrad", "cs_prev_grad dicfo wci_grad wcf_grad wco_grad"},
     {"BlockLSTMGrad BlockLSTMGradV2",
      "x_grad cs_prev_grad h_prev_grad w_grad wci_grad wcf_grad wco_grad b_grad"},
+    {"BasicLSTMCell", "ct ht it jt ft ot tanhct"},
+    {"BasicLSTMCellCStateGrad", "dgate dct_1"},
+    {"BasicLSTMCellWeightGrad", "dw db"},
+    {"BasicLSTMCellInputGrad", "dxt dht"},
     {"Switch", "output_false output_true"},
     {"Merge", "output value_index"},
 };

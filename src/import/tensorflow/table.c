@@ -397,6 +397,18 @@ static const tf_row rows[] = {
     FUSED_CONVOLUTION("_FusedConv2D", F16 | WIDE, "-filter_format -num_host_args"),
     FUSED_CONVOLUTION("_FusedDepthwiseConv2dNative", F16 | BF16 | F32, "depthwise=1"),
 
+    {"Eye", OP_EYE, MAP, BOOL | SIGNED | U8 | F16 | BF16 | F32, "num_rows num_columns batch_shape",
+     .type = "dtype"},
+    {"BasicLSTMCell", OP_LSTM_CELL, HEAVY, F16 | BF16 | F32,
+     "keep_prob forget_bias -state_is_tuple activation", .outputs = "T T T T T T T",
+     .tags = "in3=HWCN"},
+    {"BasicLSTMCellCStateGrad", OP_LSTM_STATE_GRAD,  MAP,   F16 | BF16 | F32,
+     "-forget_bias activation", .outputs = "T T"},
+    {"BasicLSTMCellWeightGrad", OP_LSTM_WEIGHT_GRAD, HEAVY, F16 | BF16 | F32, .outputs = "T T",
+     .tags = "out0=HWCN"},
+    {"BasicLSTMCellInputGrad",  OP_LSTM_INPUT_GRAD,  HEAVY, F16 | BF16 | F32, "keep_prob",
+     .outputs = "T T", .tags = "in1=HWCN"},
+
     RANDOM("Uniform",        FLOAT,                 ""),
     RANDOM("Normal",         FLOAT,                 "kind=normal"),
     RANDOM("UniformInt",     INDEX,                 "kind=range"),
