@@ -151,6 +151,23 @@ def test_two_captured_handles_of_one_variable(sw):
     assert fn(tf.constant(4.0)).numpy() == 9.0
 
 
+def test_writes_through_two_handles_keep_their_order(sw):
+    v = tf.Variable(1.0)
+    twin = tf.raw_ops.Identity(input=v.handle)
+    twin._handle_data = v.handle._handle_data
+
+    @tf.function
+    def fn(x):
+        done = []
+        for scale, handle in ((2.0, v.handle), (3.0, twin), (4.0, v.handle)):
+            with tf.control_dependencies(done):
+                done = [tf.raw_ops.AssignVariableOp(resource=handle, value=x * scale)]
+
+    for x in range(1, 40):
+        fn(tf.constant(float(x)))
+        assert v.numpy() == 4 * x
+
+
 def test_updates_in_a_loop_and_a_branch(sw):
     w, odd = tf.Variable(tf.ones(LARGE)), tf.Variable(0)
 

@@ -105,6 +105,8 @@ static state *state_of(builder *b, const plugin_node *n, int input)
 
 static piece *make(builder *b, const char *name, const char *op, const state *variable, value x)
 {
+    ERROR_ASSERT(b->body.uses.at);
+
     int type = b->body.uses.at[variable->index].variable->type;
     piece *p = add_piece(b, (piece){.name = name, .op = op, .type = type});
 
@@ -233,7 +235,7 @@ static void add_write(builder *b, const state *variable, const plugin_node *n, p
                       value v)
 {
     plugin_use *use = &b->body.uses.at[variable->index];
-    plugin_write write = {role, n->def->name, variable->assigner && !variable->unchecked};
+    plugin_write write = {role, (int)(n - b->s->nodes), variable->assigner && !variable->unchecked};
 
     write.value = hand_out(b, v, use->variable->type, true);
     VEC_PUSH(b->s->arena, &use->writes, write);

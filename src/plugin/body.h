@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     plugin_role role; /* ROLE_ASSIGN, ROLE_ADD or ROLE_SUBTRACT. */
-    const char *name; /* Of the user's node. */
+    int node;         /* The last of the user's that it stands for. */
     bool checks_shape;
     plugin_place value;
 } plugin_write;

@@ -1,8 +1,8 @@
 /* Writes the graph with its clusters. Each becomes this, of which only the op is always there:
  *
- *     begin -> reads of variables -> SpotweldCluster -> writes of variables -> done
+ *     begin -> reads of variables -> SpotweldCluster -> writes of variables
  *
- * `begin` follows all that any member followed, and all that followed any member follows `done`.
+ * `begin` follows all that any member followed, and all that followed any member follows the last.
  * So the whole acts as one node, and keeps every order that the graph had. */
 #include "plugin/body.h"
 #include "plugin/kernel.h"
@@ -251,7 +251,8 @@ static const char *write_write(writer *w, const site *at, const plugin_use *use,
                                const plugin_write *write, const char *after)
 {
     bool is_ref = use->variable->kind == VARIABLE_REF;
-    const char *name = write->name, *op = is_ref ? "Assign" : plugin_access_op(write->role);
+    const char *name = w->s->nodes[write->node].def->name,
+               *op = is_ref ? "Assign" : plugin_access_op(write->role);
     plugin_draft draft = access_draft(w, at, use, op, &name);
 
     draft_input(&draft, place_name(w, at, write->value));
@@ -300,22 +301,31 @@ static void write_op(writer *w, site *at, const char *begin)
     draft_finish(&draft, &w->out);
 }
 
-static void write_done(writer *w, site *at)
+typedef struct pending_write {
+    const plugin_use *use;
+    const plugin_write *write;
+    const struct pending_write *next; /* Of the same node. */
+} pending_write;
+
+/* The writes follow each other as their nodes did, since two handles may name one variable. */
+static void write_writes(writer *w, const plugin_cluster *cluster, site *at)
 {
-    const char *name = mem_format(w->s->arena, "%s/done", at->name);
-    plugin_draft draft = draft_new(w->s->arena, name, "NoOp", at->device);
+    map by_node = {.arena = w->s->arena};
 
     for (int i = 0; i < at->body.uses.count; i++) {
         const plugin_use *use = &at->body.uses.at[i];
-        const char *last = at->name;
-        for (int k = 0; k < use->writes.count; k++)
-            last = write_write(w, at, use, &use->writes.at[k], last);
-        if (use->writes.count)
-            draft_control(&draft, last);
+        for (int k = use->writes.count - 1; k >= 0; k--) {
+            void **slot = map_slot(&by_node, &use->writes.at[k].node, sizeof(int));
+            pending_write pending = {use, &use->writes.at[k], *slot};
+            *slot = mem_copy(w->s->arena, &pending, sizeof pending);
+        }
     }
-    at->done = draft.controls.length ? name : at->name;
-    if (draft.controls.length)
-        draft_finish(&draft, &w->out);
+    at->done = at->name;
+    for (int i = 0; i < cluster->members.count; i++) {
+        const pending_write *p = map_get(&by_node, &cluster->members.at[i], sizeof(int));
+        for (; p; p = p->next)
+            at->done = write_write(w, at, p->use, p->write, at->done);
+    }
 }
 
 static void write_stand_in(writer *w, const site *at, int node)
@@ -354,7 +364,7 @@ static void write_cluster(writer *w, const plugin_cluster *cluster)
     at->name = name_by_content(w, at, first->name);
     at->device = first->device;
     write_op(w, at, write_begin(w, cluster));
-    write_done(w, at);
+    write_writes(w, cluster, at);
     for (int i = 0; i < cluster->members.count; i++)
         write_stand_in(w, at, cluster->members.at[i]);
 }
