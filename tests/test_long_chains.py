@@ -47,3 +47,15 @@ def test_slices_with_one_reader_each(sw):
     fn = tf.function(crop, MATRIX, autograph=False)
     for x in (matrix(70, 60), matrix(31, 90), matrix(9, 40)):
         assert_array_equal(fn(x), crop(x), strict=True)
+
+
+@pytest.mark.parametrize("signature", [None, MATRIX])
+def test_transposes_of_reshapes(sw, signature):
+    def shuffle(x):
+        for _ in range(45):
+            x = tf.reshape(tf.transpose(x), tf.shape(x)) + 1.0
+        return x
+
+    sw.enable(min_nodes=1, strict=True)
+    x = matrix(7, 11)
+    assert_array_equal(tf.function(shuffle, signature, autograph=False)(x), shuffle(x))

@@ -12,7 +12,7 @@
 /* A longer sum is cut into blocks: for threads, and so that float32 does not drift. The cuts depend
  * on shapes alone, and so do the result's bits. */
 enum { ROW_BLOCK = 8192, LONGEST_ROW = 32768, COLUMN_BLOCK = 64, LONGEST_COLUMN = 128 };
-enum { SHORTEST_USEFUL_ROW = 32 };
+enum { SHORTEST_USEFUL_ROW = 32, MOST_VIEWS = 6 };
 
 static const ir_node *identity(ir_graph *g, ops_id combine, ir_dtype dtype, const ir_shape *shape)
 {
@@ -248,8 +248,31 @@ static const ir_node *scatter(ir_graph *g, const ir_node *draft)
     return with_inputs(g, &changed, dense);
 }
 
+typedef struct {
+    const int *readers;
+    int *views; /* By old id: how many a kernel would look through to compute the node. */
+} survey;
+
+/* Each view can double the length of an address, so a long chain goes through memory. */
+static const ir_node *shorten_chain(ir_graph *g, const ir_node *draft, const ir_node *old,
+                                    const survey *s)
+{
+    int *views = &s->views[old->id];
+
+    if (!ops_has(old, OP_MAP | OP_VIEW) || (ops_has(old, OP_MAP) && s->readers[old->id] > 1))
+        return NULL;
+    for (int i = 0; i < old->input_count; i++)
+        *views = s->views[old->in[i]->id] > *views ? s->views[old->in[i]->id] : *views;
+    if ((!ops_is(old, OP_TRANSPOSE) && !ops_is(old, OP_SLICE)) || ++*views <= MOST_VIEWS)
+        return NULL;
+    *views = 1;
+    return with_inputs(g, draft, own_copy);
+}
+
 static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node *old, void *state)
 {
+    const survey *s = state;
+
     g->shares = true;
     switch (ops_id_of(old)) {
     case OP_REDUCE:
@@ -257,20 +280,21 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
                       ir_int(old, "whole", 0));
     case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
     case OP_SCATTER: return scatter(g, draft);
-    case OP_CONCAT: return concat(g, draft, old, state);
+    case OP_CONCAT: return concat(g, draft, old, s->readers);
     case OP_SCAN:
     case OP_TOP_K:
     case OP_NONZERO:
     case OP_PHILOX:
     case OP_FIRST_EQUAL:
     case OP_CHECK: return with_inputs(g, draft, dense);
-    default: return NULL;
+    default: return shorten_chain(g, draft, old, s);
     }
 }
 
 const ir_graph *pass_legalize(const ir_graph *old, const pass_options *options)
 {
-    ir_graph *g = pass_rewrite(old, legalize, count_readers(old));
+    survey s = {count_readers(old), MEM_NEW(old->context->scratch, int, old->nodes.count)};
+    ir_graph *g = pass_rewrite(old, legalize, &s);
     bool *is_output = MEM_NEW(g->context->scratch, bool, g->nodes.count);
 
     for (int i = 0; i < g->outputs.count; i++) {
