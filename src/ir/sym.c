@@ -95,7 +95,8 @@ static bool not_negative(const sym *d, int depth)
             if (order > 0 || (order == 0 && other->id > atom->id))
                 atom = other;
         }
-    if (atom->a && (!is_modest(atom->a) || (atom->b && !is_modest(atom->b))))
+    if ((atom->kind >= SYM_VARIABLE && !is_modest(atom->a)) ||
+        (atom->kind >= SYM_DIV && !is_modest(atom->b)))
         return false;
 
     const sym *factor, *rest;

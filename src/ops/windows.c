@@ -139,6 +139,7 @@ static bool find_taps(joiner *j, int i, int64_t first)
         step++;
     j->phase.first_tap[i] = tap;
     j->phase.tap_step[i] = -step;
+    ERROR_ASSERT(covering->before);
     covering->taps = tap / step + 1;
     covering->dilation = step * axis->dilation / axis->stride;
     covering->start = covering->before->low + scaled_position(axis, first, tap) / axis->stride;

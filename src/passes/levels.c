@@ -159,7 +159,7 @@ bool pass_find_operand(const ir_graph *g, const ir_node *view, const ir_node *ba
                        kernel_operand *operand)
 {
     int row = view->shape.rank - 2;
-    pass_strides strides;
+    pass_strides strides = {0};
     layout l = {0};
 
     if (find_layout(g, view, base, &l)) {

@@ -178,6 +178,7 @@ static ir_tensor floats(mem_arena *arena, int64_t rows, int64_t columns, int see
 
 static float at(const ir_tensor *t, int64_t i)
 {
+    ERROR_ASSERT(t->data);
     return ((const float *)t->data)[i];
 }
 

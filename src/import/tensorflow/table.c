@@ -39,7 +39,7 @@ enum {
 #define SLIDING "strides dilations padding explicit_paddings data_format -use_cudnn_on_gpu "
 #define CONVOLUTION(name, op, dtypes, attrs, formats)                                              \
     {                                                                                              \
-        name, op, HEAVY, dtypes, SLIDING attrs, .tags = formats, .refuse = tf_refuse_convolution   \
+        name, op, HEAVY, dtypes, SLIDING attrs, .tags = (formats), .refuse = tf_refuse_convolution \
     }
 #define FUSED_CONVOLUTION(name, dtypes, attrs)                                                     \
     {                                                                                              \

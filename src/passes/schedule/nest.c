@@ -170,6 +170,7 @@ static void store_output(generator *s, int output, const sym *position)
     const ir_node *n = s->body->outputs.at[output], *transpose = pass_transposed_store(n);
     const nest_place *place = &s->values.group->outputs[output];
     nest_addresses *a = &s->values.addresses;
+    int buffer = place->buffer;
     vir_ref value = nest_value(&s->values, transpose ? transpose->in[0] : n, position);
 
     if (transpose)
@@ -179,8 +180,8 @@ static void store_output(generator *s, int output, const sym *position)
             position = sym_add(position, sym_mul(part->gap, sym_div(position, part->run)));
         position = sym_add(position, part->offset);
     }
-    nest_note_stream(a, place->buffer, position, n->dtype);
-    nest_store(a, nest_buffer(a, place->buffer), position, n->dtype, value);
+    nest_note_stream(a, buffer, position, n->dtype);
+    nest_store(a, nest_buffer(a, buffer), position, n->dtype, value);
 }
 
 static bool is_outer(const generator *s, const ir_node *n)

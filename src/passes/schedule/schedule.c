@@ -213,7 +213,7 @@ kernel_program *pass_schedule(const ir_graph *g, const pass_options *options, vi
     place_values(&p);
     for (int i = 0; i < g->outputs.count; i++) {
         outputs[i] = value_of(&p, g->outputs.at[i]);
-        ERROR_ASSERT(p.buffers.at[outputs[i].buffer].kind == KERNEL_TEMPORARY);
+        ERROR_ASSERT(p.buffers.at && p.buffers.at[outputs[i].buffer].kind == KERNEL_TEMPORARY);
         p.buffers.at[outputs[i].buffer].kind = KERNEL_OUTPUT;
         p.buffers.at[outputs[i].buffer].index = i;
     }
