@@ -153,7 +153,7 @@ static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int
     int64_t rounds = cpu_parts(batches * row_blocks * column_blocks, threads);
     double time = block_time(l, k, block_rows(l, row_blocks), block_columns(l, column_blocks));
 
-    return time * ((double)rounds + (threads > 1 ? 0.1 : 0));
+    return time * ((double)rounds + (threads > 1 ? 0.5 : 0));
 }
 
 /* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */
