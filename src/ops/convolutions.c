@@ -1,5 +1,6 @@
 /* Convolutions and their gradients, as products of windows. The core works channels-last, with
  * filters of shape [taps..., channels of a group, outputs]. */
+#include "ops/formats.h"
 #include "ops/windows.h"
 
 #include <string.h>
@@ -168,17 +169,9 @@ static convolution describe(ir_graph *g, const ir_node *n, const ir_shape *input
     return c;
 }
 
-static bool has_elements(ir_graph *g, const ir_shape *shape)
-{
-    for (int i = 0; i < shape->rank; i++)
-        if (!sym_ask_le(ir_size(g, 1), shape->dim[i]))
-            return false;
-    return true;
-}
-
 static bool has_work(ir_graph *g, const convolution *c)
 {
-    return has_elements(g, &c->x) && has_elements(g, &c->y);
+    return !ops_ask_empty(g, &c->x) && !ops_ask_empty(g, &c->y);
 }
 
 static const ir_node *incoming_gradient(ir_graph *g, const convolution *c)
