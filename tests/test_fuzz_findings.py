@@ -19,6 +19,13 @@ CASES = {
         x0=ramp(19, dtype=ml_dtypes.bfloat16),
         x1=np.full(19, np.nan, ml_dtypes.bfloat16),
     ),
+    "a float16 mean is rounded once": program_of(
+        "tf.reduce_mean(x0)",
+        x0=np.array([1.801, 0.267, -1.761, 1.914, -1.627, -0.0662], np.float16),
+    ),
+    "a negative size passes through BroadcastArgs": program_of(
+        "raw.BroadcastArgs(s0=x0, s1=[2, 1])", x0=np.array([2, -1], np.int32)
+    ),
     "variables that an optimizer's op captures are known to differ": program_of(
         "raw.ResourceApplyMomentum(var=w0.handle, accum=w1.handle, lr=0.5, grad=x2, momentum=0.5)",
         w0=ramp(5),

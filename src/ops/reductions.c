@@ -23,7 +23,17 @@ static ir_dtype sum_type(const ir_node *n)
     return ir_int(n, "wide", 0) ? ir_accumulator(n->dtype) : n->dtype;
 }
 
-/* TensorFlow widens integers and bf16 for a mean, but an f16 sum and its count may overflow. */
+/* TensorFlow's f16 sum and count may overflow. A sum that does not is rounded only once. */
+static const ir_node *half_mean(ir_graph *g, const ir_node *x, unsigned axes, const sym *count)
+{
+    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, IR_F32), axes);
+    const ir_node *narrow = ops_cast(g, sum, IR_F16), *divisor = ops_size(g, IR_F16, count);
+
+    return OPS_FORMULA(g, "s h n: h = cast(h); (abs(h) == inf ? h : s) / cast(n)", sum, narrow,
+                       divisor);
+}
+
+/* TensorFlow widens integers and bf16 for a mean. */
 static ir_dtype mean_type(ir_dtype dtype)
 {
     if (ir_is_integer(dtype))
@@ -41,6 +51,8 @@ const ir_node *ops_lower_mean(ir_graph *g, const ir_node *n)
             count = sym_mul(count, x->shape.dim[i]);
     if (sym_is(count, 1))
         return finish(g, n, x, axes);
+    if (sum_type(n) == IR_F16)
+        return finish(g, n, half_mean(g, x, axes, count), axes);
     const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(sum_type(n))), axes);
     return finish(g, n, ops_binary(g, OP_DIV, sum, ops_size(g, sum->dtype, count)), axes);
 }

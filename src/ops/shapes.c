@@ -33,9 +33,18 @@ static ir_shape read_operand_shapes(ir_graph *g, const ir_node *n, ir_shape *sha
     ops_need_inputs(g, n, 2);
     for (int i = 0; i < 2; i++) {
         ops_need_rank(g, n, n->in[i], 1, "a shape");
-        shapes[i] = ops_read_shape(g, n, n->in[i]);
+        ops_values sizes = ops_need_sizes(g, n->in[i]); /* TensorFlow lets negative ones pass. */
+        shapes[i] = (ir_shape){0};
+        for (int d = 0; d < sizes.count; d++)
+            ir_shape_push(&shapes[i], sizes.at[d]);
     }
-    return ops_common_shape(g, &shapes[0], &shapes[1]);
+
+    /* No broadcast follows that would require the shapes to fit, so guards must. */
+    bool at_run_time = g->context->broadcast_at_run_time;
+    g->context->broadcast_at_run_time = false;
+    ir_shape common = ops_common_shape(g, &shapes[0], &shapes[1]);
+    g->context->broadcast_at_run_time = at_run_time;
+    return common;
 }
 
 const ir_node *ops_lower_broadcast_shape(ir_graph *g, const ir_node *n)
