@@ -160,9 +160,7 @@ def outcome_faults(op, call, want, function, given):
     if call.error is None and not isinstance(want, Exception):
         return output_faults(op, call, want, function(*given)[0])
     assert isinstance(want, Exception), f"TensorFlow accepts a call of {op} that should fail"
-    # TensorFlow's TruncateDiv and TruncateMod call a division by zero an internal error.
-    kind = tf.errors.InvalidArgumentError if op.startswith("Truncate") else type(want)
-    with pytest.raises(kind) as raised:
+    with pytest.raises(type(want)) as raised:
         function(*given)
     own_words = re.search(r"^tested0(: | \(\w+\): )(.*)", raised.value.message, re.MULTILINE)
     assert own_words, "the engine did not raise it"
