@@ -23,6 +23,9 @@ CASES = {
         "tf.reduce_mean(x0)",
         x0=np.array([1.801, 0.267, -1.761, 1.914, -1.627, -0.0662], np.float16),
     ),
+    "a float16 mean of many elements is not NaN": program_of(
+        "tf.reduce_mean(x0)", x0=abs(ramp(66000, dtype=np.float16))
+    ),
     "a negative size passes through BroadcastArgs": program_of(
         "raw.BroadcastArgs(s0=x0, s1=[2, 1])", x0=np.array([2, -1], np.int32)
     ),

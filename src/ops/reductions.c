@@ -23,22 +23,12 @@ static ir_dtype sum_type(const ir_node *n)
     return ir_int(n, "wide", 0) ? ir_accumulator(n->dtype) : n->dtype;
 }
 
-/* TensorFlow's f16 sum and count may overflow. A sum that does not is rounded only once. */
-static const ir_node *half_mean(ir_graph *g, const ir_node *x, unsigned axes, const sym *count)
-{
-    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, IR_F32), axes);
-    const ir_node *narrow = ops_cast(g, sum, IR_F16), *divisor = ops_size(g, IR_F16, count);
-
-    return OPS_FORMULA(g, "s h n: h = cast(h); (abs(h) == inf ? h : s) / cast(n)", sum, narrow,
-                       divisor);
-}
-
-/* TensorFlow widens integers and bf16 for a mean. */
+/* TensorFlow widens integers and bf16. Its f16 sum stalls or overflows, by the order it takes. */
 static ir_dtype mean_type(ir_dtype dtype)
 {
     if (ir_is_integer(dtype))
         return ir_is_unsigned(dtype) ? IR_U64 : IR_I64;
-    return dtype == IR_BF16 ? IR_F32 : dtype;
+    return ir_accumulator(dtype);
 }
 
 const ir_node *ops_lower_mean(ir_graph *g, const ir_node *n)
@@ -51,9 +41,7 @@ const ir_node *ops_lower_mean(ir_graph *g, const ir_node *n)
             count = sym_mul(count, x->shape.dim[i]);
     if (sym_is(count, 1))
         return finish(g, n, x, axes);
-    if (sum_type(n) == IR_F16)
-        return finish(g, n, half_mean(g, x, axes, count), axes);
-    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(sum_type(n))), axes);
+    const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(n->dtype)), axes);
     return finish(g, n, ops_binary(g, OP_DIV, sum, ops_size(g, sum->dtype, count)), axes);
 }
 
