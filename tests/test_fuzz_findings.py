@@ -26,6 +26,14 @@ CASES = {
     "a float16 mean of many elements is not NaN": program_of(
         "tf.reduce_mean(x0)", x0=abs(ramp(66000, dtype=np.float16))
     ),
+    "columns whose symbolic count is at most 1 are reduced": program_of(
+        "tf.reduce_max(x0[:, :x1], 0)",
+        "tf.reduce_min(x0[:, :x1, None], 1)",
+        "tf.reduce_sum(x2[:, :x1], 0)",
+        x0=ramp(2, 1),
+        x1=np.array(5, np.int32),
+        x2=ramp(300, 1),
+    ),
     "a negative size passes through BroadcastArgs": program_of(
         "raw.BroadcastArgs(s0=x0, s1=[2, 1])", x0=np.array([2, -1], np.int32)
     ),

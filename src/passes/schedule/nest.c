@@ -82,15 +82,25 @@ static void split_loop(generator *s, int loop, const sym *inner)
     s->loops[loop + 1].extent = inner;
 }
 
+/* The variable of a loop of at most one step is the constant 0, which no address can follow. */
+static bool can_hold_lanes(const nest_loop *loop)
+{
+    return loop->extent->high > 1 && loop->role != NEST_BLOCK;
+}
+
 /* The innermost loop in memory order; but if the innermost are so short that strided access costs
  * less than their empty lanes, the one around them. */
 static int choose_vector_loop(const generator *s)
 {
-    bool is_column = s->tile_loops && s->loops[s->tile_loops - 1].role == NEST_INNER;
-    int innermost = (is_column ? s->tile_loops : s->loop_count) - 1;
+    int column = s->tile_loops - 1, innermost = s->loop_count - 1;
     double steps = 1;
 
-    if (s->contract || is_column || s->block)
+    for (; column >= 0 && s->loops[column].role == NEST_INNER; column--)
+        if (can_hold_lanes(&s->loops[column]))
+            return column;
+    while (!s->contract && innermost >= 0 && !can_hold_lanes(&s->loops[innermost]))
+        innermost--;
+    if (s->contract || s->block)
         return innermost;
     for (int loop = innermost; loop >= 0; loop--) {
         const sym *extent = s->loops[loop].extent;
