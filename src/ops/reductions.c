@@ -23,7 +23,15 @@ static ir_dtype sum_type(const ir_node *n)
     return ir_int(n, "wide", 0) ? ir_accumulator(n->dtype) : n->dtype;
 }
 
-/* TensorFlow widens integers and bf16. Its f16 sum stalls or overflows, by the order it takes. */
+/* TensorFlow's f16 sum overflows. Where its count does too, its result is 0 or NaN by chance. */
+static const ir_node *overflow_as_half(ir_graph *g, const ir_node *sum, const sym *count)
+{
+    const ir_node *narrow = ops_cast(g, sum, IR_F16), *terms = ops_size(g, IR_F16, count);
+
+    return OPS_FORMULA(g, "s h n: h = cast(h); (abs(h) == inf) & (cast(n) < inf) ? h : s", sum,
+                       narrow, terms);
+}
+
 static ir_dtype mean_type(ir_dtype dtype)
 {
     if (ir_is_integer(dtype))
@@ -42,6 +50,8 @@ const ir_node *ops_lower_mean(ir_graph *g, const ir_node *n)
     if (sym_is(count, 1))
         return finish(g, n, x, axes);
     const ir_node *sum = ops_reduce(g, OP_ADD, ops_cast(g, x, mean_type(n->dtype)), axes);
+    if (sum_type(n) == IR_F16)
+        sum = overflow_as_half(g, sum, count);
     return finish(g, n, ops_binary(g, OP_DIV, sum, ops_size(g, sum->dtype, count)), axes);
 }
 
