@@ -52,7 +52,7 @@ static void *try_alloc(mem_arena *arena, size_t bytes)
     size_t block = arena->bytes < FIRST_BLOCK ? FIRST_BLOCK : arena->bytes;
 
     block = block < LARGEST_BLOCK ? block : LARGEST_BLOCK;
-    if (!SHARE_BLOCKS || bytes > block / 4)
+    if (bytes > block / 4 || !SHARE_BLOCKS)
         return new_block(arena, bytes);
 
     bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
