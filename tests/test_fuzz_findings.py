@@ -34,6 +34,11 @@ CASES = {
         x1=np.array(5, np.int32),
         x2=ramp(300, 1),
     ),
+    "a strided read has a loop of at most one step around it": program_of(
+        "tf.reduce_sum(x0[:x1, ::2], 1)",
+        x0=ramp(1, 80),
+        x1=np.array(5, np.int32),
+    ),
     "a negative size passes through BroadcastArgs": program_of(
         "raw.BroadcastArgs(s0=x0, s1=[2, 1])", x0=np.array([2, -1], np.int32)
     ),

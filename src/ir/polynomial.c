@@ -236,7 +236,7 @@ static bool divide_term(const sym_term *a, const sym_term *b, sym_term *quotient
 {
     int matched = 0;
 
-    if (a->coefficient == INT64_MIN || a->coefficient % b->coefficient)
+    if (!b->coefficient || a->coefficient == INT64_MIN || a->coefficient % b->coefficient)
         return false;
     *quotient = (sym_term){.coefficient = a->coefficient / b->coefficient};
     for (int i = 0; i < a->degree; i++)

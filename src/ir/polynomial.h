@@ -11,7 +11,8 @@ const sym *sym_atom(sym_table *t, const sym *draft);
 /* The sum of the terms, which it reorders. */
 const sym *sym_polynomial(sym_table *t, sym_term *terms, int count);
 
-/* a = b * quotient + remainder, by long division. b is not the constant 0. */
+/* a = b * quotient + remainder, by long division. b may be 0, as the variable of a loop of one
+ * step is; then so is the quotient. */
 void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sym **remainder);
 
 /* The greatest term that divides both. */
