@@ -16,7 +16,8 @@ typedef enum sw_status {
     SW_NOT_FOUND,        /* No graph has that id. */
     SW_OUT_OF_MEMORY,
     SW_IO_ERROR,
-    SW_INTERNAL, /* A fault in Spotweld. */
+    SW_INTERNAL,     /* A fault in Spotweld. */
+    SW_UNCLASSIFIED, /* An op failed on its values, and its framework gives that no kind. */
 } sw_status;
 
 /* Owned by the caller, so that reporting a failure never allocates. */

@@ -163,34 +163,17 @@ const ir_node *ir_emit(ir_graph *g, const ir_node *draft)
     return n;
 }
 
-static _Noreturn void refuse(ir_graph *g, const ir_node *n, sw_status status, const char *cause)
+void ir_refuse(ir_graph *g, const ir_node *n, sw_status status, const char *format, ...)
 {
     const ir_node *named = g->context->lowering ? g->context->lowering : n;
+    char cause[1024];
+    va_list args;
 
+    va_start(args, format);
+    vsnprintf(cause, sizeof cause, format, args);
+    va_end(args);
     g->context->lowering = NULL;
     error_raise(status, "%s (%s): %s", g->origin, named ? named->op->name : "node", cause);
-}
-
-void ir_reject(ir_graph *g, const ir_node *n, const char *format, ...)
-{
-    char cause[1024];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(cause, sizeof cause, format, args);
-    va_end(args);
-    refuse(g, n, SW_INVALID_ARGUMENT, cause);
-}
-
-void ir_unsupported(ir_graph *g, const ir_node *n, const char *format, ...)
-{
-    char cause[1024];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(cause, sizeof cause, format, args);
-    va_end(args);
-    refuse(g, n, SW_UNSUPPORTED, cause);
 }
 
 const ir_attr *ir_find_attr(const ir_node *n, const char *name)

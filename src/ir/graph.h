@@ -121,9 +121,10 @@ ir_graph *ir_graph_new(ir_context *context, bool has_shapes);
 const ir_node *ir_emit(ir_graph *g, const ir_node *draft);
 
 /* Raises "origin (op): message". */
-_Noreturn void ir_reject(ir_graph *g, const ir_node *n, const char *format, ...) BASE_PRINTF(3);
-_Noreturn void ir_unsupported(ir_graph *g, const ir_node *n, const char *format, ...)
-    BASE_PRINTF(3);
+_Noreturn void ir_refuse(ir_graph *g, const ir_node *n, sw_status status, const char *format, ...)
+    BASE_PRINTF(4);
+#define ir_reject(g, n, ...) ir_refuse(g, n, SW_INVALID_ARGUMENT, __VA_ARGS__)
+#define ir_unsupported(g, n, ...) ir_refuse(g, n, SW_UNSUPPORTED, __VA_ARGS__)
 
 /* NULL if the node has no attribute of that name. */
 const ir_attr *ir_find_attr(const ir_node *n, const char *name);

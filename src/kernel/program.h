@@ -4,6 +4,7 @@
 #define KERNEL_PROGRAM_H
 
 #include "kernel/target.h"
+#include "ops/reference.h"
 
 enum { KERNEL_MAX_LOOPS = 16, KERNEL_NO_BUFFER = -1 };
 
@@ -110,8 +111,7 @@ typedef struct {
 
 /* See ops_check. Checks are looked at in order, after the last nest, so their buffers last. */
 typedef struct {
-    const char *origin, *message;
-    int summarize;
+    ops_complaint complaint;
     int value_count;
     const kernel_value *values; /* The condition, then what is shown. */
 } kernel_check;

@@ -15,24 +15,26 @@ static ops_id named_primitive(ir_graph *g, const ir_node *n)
     return (ops_id)op->id;
 }
 
-static const ir_node *checked_binary(ir_graph *g, ops_id op, const ir_node *a, const ir_node *b)
+static const ir_node *checked_binary(ir_graph *g, const ir_node *n, ops_id op)
 {
+    const ir_node *a = n->in[0], *b = n->in[1];
     const ir_node *result = ops_binary(g, op, a, b);
     bool divides = op == OP_DIV || op == OP_MOD || op == OP_FLOOR_DIV || op == OP_FLOOR_MOD;
     if (!ir_is_integer(b->dtype) || (!divides && op != OP_POW))
         return result;
     const ir_node *fine = OPS_FORMULA(g, divides ? "b: b != 0" : "b: b >= 0", b);
     const ir_node *ok = ops_reduce_all(g, OP_MIN, fine);
-    ops_check(g, ops_unless_empty(g, ok, ir_count(g, result)),
-              divides ? "Integer division by zero"
-                      : "Integers to negative integer powers are not allowed",
-              0, NULL, 0);
+    sw_status status = ir_int(n, "unclassified", 0) ? SW_UNCLASSIFIED : SW_INVALID_ARGUMENT;
+    ops_check_as(g, status, ops_unless_empty(g, ok, ir_count(g, result)),
+                 divides ? "Integer division by zero"
+                         : "Integers to negative integer powers are not allowed",
+                 0, NULL, 0);
     return result;
 }
 
 const ir_node *ops_lower_binary(ir_graph *g, const ir_node *n)
 {
-    return checked_binary(g, named_primitive(g, n), n->in[0], n->in[1]);
+    return checked_binary(g, n, named_primitive(g, n));
 }
 
 /* Adds guards only if the answer is yes; otherwise broadcasting adds its own. */
@@ -193,7 +195,7 @@ const ir_node *ops_lower_is_close(ir_graph *g, const ir_node *n)
 const ir_node *ops_lower_truncate_div(ir_graph *g, const ir_node *n)
 {
     if (ir_is_integer(n->dtype))
-        return checked_binary(g, OP_DIV, n->in[0], n->in[1]);
+        return checked_binary(g, n, OP_DIV);
     return ops_formula(g, "a b: q = a / b; q < 0 ? ceil(q) : floor(q)", n->in);
 }
 

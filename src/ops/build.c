@@ -315,20 +315,27 @@ const ir_node *ops_contract(ir_graph *g, const ir_node *a, const ir_node *b)
     return ops_emit(g, OP_CONTRACT, 2, (const ir_node *[]){a, b}, 0, NULL);
 }
 
-const ir_node *ops_check(ir_graph *g, const ir_node *ok, const char *message, int shown_count,
-                         const ir_node *const *shown, int summarize)
+const ir_node *ops_check_as(ir_graph *g, sw_status status, const ir_node *ok, const char *message,
+                            int shown_count, const ir_node *const *shown, int summarize)
 {
     mem_arena *arena = g->context->scratch;
     const ir_node **in = MEM_NEW(arena, const ir_node *, shown_count + 1);
     ir_attr attrs[] = {IR_STRING("message", mem_string(arena, message, strlen(message))),
-                       IR_INT("summarize", summarize)};
+                       IR_INT("summarize", summarize), IR_INT("status", status)};
+    int attr_count = status == SW_INVALID_ARGUMENT ? 2 : 3;
 
     ERROR_ASSERT(ok->dtype == IR_BOOL);
     in[0] = ops_reshape(g, ok, &(ir_shape){0});
     for (int i = 0; i < shown_count; i++)
         in[i + 1] = shown[i];
 
-    const ir_node *check = ops_emit(g, OP_CHECK, shown_count + 1, in, 2, attrs);
+    const ir_node *check = ops_emit(g, OP_CHECK, shown_count + 1, in, attr_count, attrs);
     VEC_PUSH(arena, &g->effects, check);
     return check;
+}
+
+const ir_node *ops_check(ir_graph *g, const ir_node *ok, const char *message, int shown_count,
+                         const ir_node *const *shown, int summarize)
+{
+    return ops_check_as(g, SW_INVALID_ARGUMENT, ok, message, shown_count, shown, summarize);
 }

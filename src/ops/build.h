@@ -115,4 +115,8 @@ const ir_node *ops_contract(ir_graph *g, const ir_node *a, const ir_node *b);
 const ir_node *ops_check(ir_graph *g, const ir_node *ok, const char *message, int shown_count,
                          const ir_node *const *shown, int summarize);
 
+/* The same, for a failure of another kind. */
+const ir_node *ops_check_as(ir_graph *g, sw_status status, const ir_node *ok, const char *message,
+                            int shown_count, const ir_node *const *shown, int summarize);
+
 #endif

@@ -10,6 +10,7 @@ enum {
     OP_COMMUTES = 1 << 2,
     OP_COSTLY = 1 << 3, /* Takes many cycles for each vector. */
     OP_EFFECT = 1 << 4, /* A composite that exists for the failure that it may raise. */
+    OP_GIVEN = 1 << 5,  /* Its value is in memory before any kernel runs. */
     OP_HOST = 1 << 8,   /* The runtime carries it out between segments; it never has a shape. */
 };
 

@@ -468,15 +468,23 @@ static void show(sw_error *error, const ir_tensor *t, int summarize)
         error_append(error, "...");
 }
 
-void ops_check_failure(sw_error *error, const char *origin, const char *message, int shown_count,
-                       const ir_tensor *shown, int summarize)
+ops_complaint ops_complaint_of(mem_arena *arena, const ir_node *check)
+{
+    return (ops_complaint){(sw_status)ir_int(check, "status", SW_INVALID_ARGUMENT),
+                           mem_format(arena, "%s", check->origin),
+                           mem_format(arena, "%s", ir_string(check, "message", "")),
+                           (int)ir_int(check, "summarize", -1)};
+}
+
+void ops_check_failure(sw_error *error, const ops_complaint *complaint, int shown_count,
+                       const ir_tensor *shown)
 {
     int next = 0;
 
-    error_set(error, SW_INVALID_ARGUMENT, "%s: ", origin ? origin : "check");
-    for (const char *c = message; *c; c++) {
+    error_set(error, complaint->status, "%s: ", complaint->origin);
+    for (const char *c = complaint->message; *c; c++) {
         if (c[0] == '{' && c[1] == '}' && next < shown_count) {
-            show(error, &shown[next++], summarize);
+            show(error, &shown[next++], complaint->summarize);
             c++;
         } else {
             error_append(error, "%c", *c);
@@ -485,14 +493,15 @@ void ops_check_failure(sw_error *error, const char *origin, const char *message,
     }
 }
 
-static void check(const ir_node *n, const ir_tensor *in)
+static void check(mem_arena *arena, const ir_node *n, const ir_tensor *in)
 {
     sw_error error;
 
     if (ir_load_integer(IR_BOOL, in[0].data, 0))
         return;
-    ops_check_failure(&error, n->origin, ir_string(n, "message", ""), n->input_count - 1, in + 1,
-                      (int)ir_int(n, "summarize", -1));
+
+    ops_complaint complaint = ops_complaint_of(arena, n);
+    ops_check_failure(&error, &complaint, n->input_count - 1, in + 1);
     error_raise(error.status, "%s", error.message);
 }
 
@@ -505,7 +514,7 @@ static const ir_tensor *evaluate(mem_arena *arena, const ir_node *n, const ir_te
     for (int i = 0; i < n->input_count; i++)
         in[i] = *values[n->in[i]->id];
     if (ops_is(n, OP_CHECK)) {
-        check(n, in);
+        check(arena, n, in);
     } else if (ops_is(n, OP_FUSED)) {
         const ir_graph *body = ir_need_attr(n, "body", IR_ATTR_GRAPH)->graph;
         out = MEM_NEW(arena, ir_tensor, body->outputs.count);

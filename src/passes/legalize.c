@@ -299,10 +299,8 @@ const ir_graph *pass_legalize(const ir_graph *old, const pass_options *options)
 
     for (int i = 0; i < g->outputs.count; i++) {
         const ir_node *output = g->outputs.at[i], *source = pass_below_reshapes(output);
-        bool is_given =
-            ops_is(source, OP_INPUT) || ops_is(source, OP_CONST) || ops_is(source, OP_SIZES);
         g->origin = output->origin;
-        if (is_given || is_output[source->id] || ops_has(source, OP_VIEW))
+        if (ops_has(source, OP_GIVEN | OP_VIEW) || is_output[source->id])
             g->outputs.at[i] = own_copy(g, output);
         is_output[source->id] = true;
     }

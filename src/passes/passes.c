@@ -124,9 +124,8 @@ static bool is_primitive(const ir_node *n)
 
 static bool stands_between_groups(const ir_node *n)
 {
-    return ops_is(n, OP_INPUT) || ops_is(n, OP_CONST) || ops_is(n, OP_SIZES) ||
-           ops_is(n, OP_FUSED) || ops_is(n, OP_RESULT) || ops_is(n, OP_RESHAPE) ||
-           ops_is(n, OP_CONCAT) || ops_is(n, OP_CHECK);
+    return ops_has(n, OP_GIVEN) || ops_is(n, OP_FUSED) || ops_is(n, OP_RESULT) ||
+           ops_is(n, OP_RESHAPE) || ops_is(n, OP_CONCAT) || ops_is(n, OP_CHECK);
 }
 
 static void verify(const ir_graph *g, pass_stage stage)

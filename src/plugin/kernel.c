@@ -309,37 +309,6 @@ static void run_tensorflow(call *c)
         plugin_set_status(c->status, &error);
 }
 
-typedef struct {
-    call *c;
-    mem_arena scratch;
-} diagnosis;
-
-/* TruncateDiv and TruncateMod call a zero divisor an internal error, unlike their siblings. */
-static void match_division_error(void *context)
-{
-    diagnosis *d = context;
-    const char *message = d->c->error.message,
-               *cause = strstr(message, ": Integer division by zero");
-
-    if (!cause)
-        return;
-
-    const tf_graph *body = tf_graph_read(&d->scratch, d->c->k->body);
-    int node = tf_graph_find(body, message, (size_t)(cause - message));
-    if (node >= 0 && strncmp(body->nodes.at[node].op, "Truncate", strlen("Truncate")) == 0)
-        d->c->error.status = SW_INTERNAL;
-}
-
-static void report_failure(call *c)
-{
-    diagnosis d = {c};
-    sw_error ignored; /* The run's own error stands. */
-
-    error_catch(match_division_error, &d, &ignored);
-    mem_arena_free(&d.scratch);
-    plugin_set_status(c->status, &c->error);
-}
-
 static void run_body(call *c)
 {
     if (run_engine(c))
@@ -347,7 +316,7 @@ static void run_body(call *c)
     if (falls_back(c))
         run_tensorflow(c);
     else
-        report_failure(c);
+        plugin_set_status(c->status, &c->error);
 }
 
 static void run_body_with_draws(call *c)

@@ -269,13 +269,13 @@ static bool report(const run *r, const kernel_check *check, sw_error *error)
     ir_tensor *values = calloc((size_t)check->value_count, sizeof *values);
 
     if (!values)
-        return error_set(error, SW_INVALID_ARGUMENT, "%s: %s", check->origin, check->message);
+        return error_set(error, check->complaint.status, "%s: %s", check->complaint.origin,
+                         check->complaint.message);
     for (int i = 0; i < check->value_count; i++) {
         values[i] = runtime_evaluate(&check->values[i], r->binding->key);
         values[i].data = r->addresses[check->values[i].buffer];
     }
-    ops_check_failure(error, check->origin, check->message, check->value_count - 1, values + 1,
-                      check->summarize);
+    ops_check_failure(error, &check->complaint, check->value_count - 1, values + 1);
     free(values);
     return false;
 }

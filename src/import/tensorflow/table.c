@@ -167,7 +167,7 @@ static const tf_row rows[] = {
     {"FloorDiv",    OP_BINARY, MAP, NUMBER,              "op=floor_div"},
     {"FloorMod",    OP_BINARY, MAP, NUMBER,              "op=floor_mod"},
     {"Mod",         OP_BINARY, MAP, INDEX | WIDE,        "op=mod"},
-    {"TruncateMod", OP_BINARY, MAP, INDEX | WIDE,        "op=mod"},
+    {"TruncateMod", OP_BINARY, MAP, INDEX | WIDE,        "op=mod unclassified=1"},
     {"Pow",         OP_BINARY, MAP, SIGNED | FLOAT,      "op=pow"},
     {"Atan2",       OP_BINARY, MAP, FLOAT,               "op=atan2"},
     {"Minimum",     OP_BINARY, MAP, NUMBER,              "op=min"},
@@ -180,7 +180,7 @@ static const tf_row rows[] = {
     {"LeftShift",   OP_BINARY, MAP, INTEGER,             "op=shl"},
     {"RightShift",  OP_BINARY, MAP, INTEGER,             "op=shr"},
 
-    {"TruncateDiv",       OP_TRUNCATE_DIV,       MAP, NUMBER},
+    {"TruncateDiv",       OP_TRUNCATE_DIV,       MAP, NUMBER, "unclassified=1"},
     {"SquaredDifference", OP_SQUARED_DIFFERENCE, MAP, INDEX | FLOAT},
     {"DivNoNan",          OP_DIV_NO_NAN,         MAP, FLOAT},
     {"MulNoNan",          OP_MUL_NO_NAN,         MAP, FLOAT},

@@ -40,11 +40,6 @@ static double typical_bytes(const fusion_plan *plan, const ir_node *n)
     return typical_count(plan, n) * ir_dtype_size(n->dtype);
 }
 
-static bool is_given(const ir_node *n)
-{
-    return ops_is(n, OP_INPUT) || ops_is(n, OP_CONST) || ops_is(n, OP_SIZES);
-}
-
 static bool is_inlinable(const ir_node *n)
 {
     return ops_has(n, OP_MAP) || ops_is(n, OP_GATHER) || ops_is(n, OP_IOTA);
@@ -113,13 +108,13 @@ static void add_up_costs(fusion_plan *plan, const ir_node *n)
 {
     fusion_node *own = &plan->nodes[n->id];
 
-    own->cost = ops_has(n, OP_COSTLY) ? COSTLY : !ops_has(n, OP_VIEW) && !is_given(n);
+    own->cost = ops_has(n, OP_COSTLY) ? COSTLY : !ops_has(n, OP_VIEW | OP_GIVEN);
     own->cost += is_long_slice(n) ? FUSION_MAX_COST / 3 : 0;
     for (int i = 0; i < n->input_count; i++) {
         const fusion_node *in = &plan->nodes[n->in[i]->id];
         if (is_literal(plan, n->in[i]) || (i && n->in[i] == n->in[i - 1]))
             continue;
-        if (in->is_anchor || is_given(n->in[i])) {
+        if (in->is_anchor || ops_has(n->in[i], OP_GIVEN)) {
             own->streams += !sym_is(ir_count(plan->g, n->in[i]), 1);
             own->bytes += ops_is(n->in[i], OP_SIZES) ? 0 : typical_bytes(plan, n->in[i]);
         } else {
@@ -137,7 +132,7 @@ static bool needs_anchor(const fusion_plan *plan, const ir_node *n, demand d)
     const fusion_node *own = &plan->nodes[n->id];
     bool is_cheap = own->cost <= CHEAP_TO_REPEAT;
 
-    if (ops_has(n, OP_VIEW) || is_given(n) || ops_is(n, OP_CHECK))
+    if (ops_has(n, OP_VIEW | OP_GIVEN) || ops_is(n, OP_CHECK))
         return false;
     if (!is_inlinable(n) || ops_is(n, OP_COPY) || own->is_kept || d.needs_memory ||
         !pass_fuses(plan->options, PASS_FUSE_MAP))
@@ -210,7 +205,7 @@ static void follow(fusion_plan *plan, fusion_node *anchor, const ir_node *n, fus
                               ? FUSION_SPREAD
                               : FUSION_ANYWHERE;
         }
-        if (plan->nodes[read.source->id].is_anchor || is_given(read.source))
+        if (plan->nodes[read.source->id].is_anchor || ops_has(read.source, OP_GIVEN))
             VEC_PUSH(plan->arena, &anchor->reads, read);
         else
             follow(plan, anchor, read.source, read);

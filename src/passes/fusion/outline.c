@@ -44,8 +44,8 @@ static const ir_node *outside(outliner *o, const ir_node *n)
 static const ir_node *inside(outliner *o, const ir_node *n)
 {
     const fusion_group *home = o->plan->nodes[n->id].group;
-    bool is_operand = ops_is(n, OP_INPUT) || ops_is(n, OP_SIZES) || (home && home != o->group) ||
-                      (ops_is(n, OP_CONST) && !sym_is(ir_count(o->g, n), 1));
+    bool is_literal = ops_is(n, OP_CONST) && sym_is(ir_count(o->g, n), 1);
+    bool is_operand = (ops_has(n, OP_GIVEN) && !is_literal) || (home && home != o->group);
 
     if (o->copied_for[n->id] == o->group)
         return o->inside[n->id];

@@ -191,9 +191,7 @@ static kernel_check plan_check(const planner *p, const ir_node *n)
 
     for (int i = 0; i < n->input_count; i++)
         values[i] = value_of(p, n->in[i]);
-    return (kernel_check){mem_format(p->lasting, "%s", n->origin),
-                          mem_format(p->lasting, "%s", ir_string(n, "message", "")),
-                          (int)ir_int(n, "summarize", 0), n->input_count, values};
+    return (kernel_check){ops_complaint_of(p->lasting, n), n->input_count, values};
 }
 
 kernel_program *pass_schedule(const ir_graph *g, const pass_options *options, vir_program **bodies)
