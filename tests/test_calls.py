@@ -76,7 +76,7 @@ def test_a_function_and_its_variables_can_be_freed(sw):
     class Model(tf.Module):
         w = None
 
-        @tf.function
+    @tf.function
         def __call__(self, x):
             if self.w is None:
                 self.w = tf.Variable(2.0)
@@ -88,3 +88,47 @@ def test_a_function_and_its_variables_can_be_freed(sw):
     del model
     gc.collect()
     assert variable() is None
+
+
+def test_nested_arguments_and_keywords_keep_their_places(sw, monkeypatch):
+    @tf.function
+    def fn(data, *, flip=False, last=None):
+        (a, b), named = data
+        digits = [a, b, named["x"], named["w"], last]
+        return tf.stack(digits[::-1] if flip else digits)
+
+    def calls(first):
+        a, b, c, d, e = (tf.constant(first + i) for i in range(5))
+        return [
+            fn(((a, b), {"x": c, "w": d}), last=e).numpy().tolist(),
+            fn(([a, b], {"w": d, "x": c}), last=e, flip=False).numpy().tolist(),
+            fn(last=a, flip=True, data=((e, d), {"w": b, "x": c})).numpy().tolist(),
+        ]
+
+    one = tf.constant(1)
+    for _ in OFTEN:  # These calls cannot show which tensor goes where.
+        fn(((one, one), {"x": one, "w": one}), last=one)
+    for first in OFTEN:
+        assert calls(first) == [list(range(first, first + 5))] * 3
+    monkeypatch.setattr(tracing_compilation, "trace_function", None)
+    assert calls(7) == [[7, 8, 9, 10, 11]] * 3
+
+
+def test_a_literal_that_a_signature_converts_is_passed_each_time(sw):
+    fn = tf.function(lambda x, y: x - y, input_signature=[tf.TensorSpec([])] * 2)
+    for i in OFTEN:
+        assert [fn(tf.constant(float(i)), 1.0), fn(5.0, y=tf.constant(float(i)))] == [i - 1, 5 - i]
+
+
+def test_an_error_in_a_remembered_call_shows_the_source_line(sw):
+    sw.enable(exclude_ops="GatherV2")
+
+
+    @tf.function
+    def fn(ids):
+        return tf.gather(tf.range(3.0), ids)
+
+    for _ in OFTEN:
+        fn(tf.constant([1]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)test_calls\.py.*in fn"):
+        fn(tf.constant([3]))
