@@ -12,6 +12,7 @@ import tensorflow as tf
 import observe
 import op_cases_cells  # noqa: F401
 import op_cases_convolutions  # noqa: F401
+import op_cases_diagonals  # noqa: F401
 import op_cases_images  # noqa: F401
 import op_cases_layout  # noqa: F401
 import op_cases_math  # noqa: F401

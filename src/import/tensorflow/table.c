@@ -92,6 +92,11 @@ enum {
     {"SparseSegment" name "GradV2", OP_SPARSE_SEGMENTS_ROWS, MAP, FLOAT, attrs,                    \
      .outputs = "T Tidx", .import = tf_import_sparse_segments_rows}
 
+/* The three versions of an op on diagonals. */
+#define DIAGONALS(name, op)                                                                        \
+    {name, op, MAP, ANY}, {name "V2", op, MAP, ANY, "align=LEFT_LEFT"},                            \
+    {name "V3", op, MAP, ANY, "align"}
+
 static const tf_row rows[] = {
     {"Const",            OP_CONST,          FREE, ANY, "-value", .type = "dtype",
      .refuse = tf_refuse_const, .import = tf_import_const},
@@ -261,6 +266,12 @@ static const tf_row rows[] = {
     {"PadV2",            OP_PAD,                MAP, ANY},
     {"MirrorPad",        OP_MIRROR_PAD,         MAP, ANY, "mode", .refuse = tf_refuse_mirror_mode},
     {"MatrixBandPart",   OP_BAND_PART,          MAP, ANY},
+
+    DIAGONALS("MatrixDiag",     OP_MATRIX_DIAG),
+    DIAGONALS("MatrixDiagPart", OP_MATRIX_DIAG_PART),
+    DIAGONALS("MatrixSetDiag",  OP_SET_DIAG),
+    {"Diag",     OP_DIAG,      MAP, INDEX | F16 | WIDE},
+    {"DiagPart", OP_DIAG_PART, MAP, INDEX | F16 | WIDE},
 
     {"GatherV2",          OP_TAKE,               MAP, ANY, "batch_dims",        .type = "Tparams"},
     {"Gather",            OP_TAKE,               MAP, ANY, "-validate_indices", .type = "Tparams"},

@@ -2,6 +2,7 @@
 
 from . import (
     convolutions,
+    diagonals,
     draws,
     elementwise,
     images,
@@ -18,6 +19,7 @@ __all__ = [
     "MAKERS",
     "WITHOUT_MAKER",
     "convolutions",
+    "diagonals",
     "draws",
     "elementwise",
     "images",
