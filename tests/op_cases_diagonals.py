@@ -13,10 +13,10 @@ def on_band(d, rows, columns, lower, upper, **align):
     packed = d.mixed(2, upper - lower + 1, length) if lower < upper else d.mixed(2, length)
     if "Part" in d.op:
         return Call(d.mixed(2, rows, columns), [lower, upper], d.of(3), **align)
+    k = i32([lower, upper])  # With a constant band, TensorFlow cannot trace unknown shapes.
     if "Set" in d.op:
-        return Call(d.mixed(2, rows, columns), packed, [lower, upper], **align)
-    # With a constant k, TensorFlow would need the number of diagonals while it traces.
-    return Call(packed, i32([lower, upper]), -1, -1, d.of(3), **align)
+        return Call(d.mixed(2, rows, columns), packed, k, **align)
+    return Call(packed, k, -1, -1, d.of(3), **align)
 
 
 @cases("MatrixDiag Diag")
@@ -39,20 +39,26 @@ def diagonal_of_halves(d):
     yield Call(d.mixed(3, d.n, 3, d.n))
 
 
-@cases("MatrixDiagV2 MatrixDiagPartV2 MatrixSetDiagV2")
+@cases("MatrixDiagV2 MatrixDiagPartV2 MatrixDiagPartV3")
 def band(d):
     yield on_band(d, d.n + 3, 9, -2, 3)
 
 
-@cases("MatrixDiagV3 MatrixDiagPartV3 MatrixSetDiagV3")
-def aligned_band(d):
+@cases("MatrixDiagV3 MatrixSetDiagV2 MatrixSetDiagV3")
+def one_diagonal(d):
     yield on_band(d, d.n + 2, 19, -1, -1)
-    for align in ALIGNMENTS if d.dtype == tf.float32 else []:
-        yield on_band(d, d.n + 3, 9, -3, 4, align=align)
+
+
+@corners("MatrixSetDiagV2")
+def set_band(d):
+    """TensorFlow traces this only if it knows the whole shape, or not even the rank."""
+    yield on_band(d, d.n + 3, 9, -2, 3)
 
 
 @corners("MatrixDiagV3 MatrixDiagPartV3 MatrixSetDiagV3")
 def band_corners(d):
+    for align in ALIGNMENTS:
+        yield on_band(d, d.n + 4, 9, -3, 4, align=align)
     yield on_band(d, d.n, 4, 0, 0)
     yield on_band(d, 3, d.n + 4, 2, 3, align="RIGHT_RIGHT")
     yield on_band(d, 4, 4, 1, 0).fails("1")
