@@ -1,5 +1,7 @@
 """What the importer does beyond single ops: shape arithmetic, order, and what it leaves alone."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -104,3 +106,26 @@ def test_what_the_table_refuses_stays_in_tensorflow(sw, op):
     assert op in run.left
     assert run.clusters
     np.testing.assert_array_equal(run.result.numpy(), fn(normal(6)).numpy())
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float16])
+def test_the_gradients_of_broadcasts_stop_compiling(sw, dtype):
+    def gradients(a, b):
+        with tf.GradientTape() as tape:
+            tape.watch([a, b])
+            y = tf.where(a > b, a * b, a - b)
+        return tape.gradient(y, [a, b])
+
+    def operand(shape):
+        return tf.constant(rng.integers(-2, 3, shape), dtype)
+
+    fn = tf.function(gradients, [tf.TensorSpec([None] * 3, dtype)] * 2)
+    rng, before = np.random.default_rng(0), sw.stats()["compilations"]
+    for shapes in itertools.product(itertools.product([3, 1], [4, 1], [19, 1]), repeat=2):
+        a, b = map(operand, shapes)
+        for ours, eager in zip(fn(a, b), gradients(a, b)):
+            np.testing.assert_array_equal(ours, eager, strict=True)
+    assert sw.stats()["compilations"] - before == 9
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        fn(operand([3, 4, 19]), operand([3, 2, 19]))
+    np.testing.assert_array_equal(fn(operand([1, 4, 1]), operand([0, 4, 1]))[0], 0)

@@ -75,6 +75,10 @@ const ir_node *ops_pad_axis(ir_graph *g, const ir_node *x, int axis, const sym *
 /* Reduces every axis away. */
 const ir_node *ops_reduce_all(ir_graph *g, ops_id combine, const ir_node *x);
 
+/* n's inputs are a gradient and the shapes of two operands that were broadcast against each other.
+ * Sums the gradient down to the operand `result`, and keeps its rank. */
+const ir_node *ops_unbroadcast(ir_graph *g, const ir_node *n);
+
 /* The narrower of i32 and i64 that holds that size. */
 ir_dtype ops_position_type(ir_graph *g, const sym *size);
 

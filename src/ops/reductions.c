@@ -14,6 +14,9 @@ static const ir_node *finish(ir_graph *g, const ir_node *n, const ir_node *reduc
 
 const ir_node *ops_lower_reduction(ir_graph *g, const ir_node *n)
 {
+    ops_need_inputs(g, n, 2);
+    if (n->input_count > 2)
+        return ops_unbroadcast(g, n);
     unsigned axes = reduced_axes(g, n);
     return finish(g, n, ops_reduce(g, ops_combiner(n), n->in[0], axes), axes);
 }

@@ -27,55 +27,6 @@ const ir_node *ops_lower_rank_of(ir_graph *g, const ir_node *n)
     return ops_integer(g, n->dtype, n->in[0]->shape.rank);
 }
 
-/* Reads the first two inputs as shapes, and returns the one to which they broadcast. */
-static ir_shape read_operand_shapes(ir_graph *g, const ir_node *n, ir_shape *shapes)
-{
-    ops_need_inputs(g, n, 2);
-    for (int i = 0; i < 2; i++) {
-        ops_need_rank(g, n, n->in[i], 1, "a shape");
-        ops_values sizes = ops_need_sizes(g, n->in[i]); /* TensorFlow lets negative ones pass. */
-        shapes[i] = (ir_shape){0};
-        for (int d = 0; d < sizes.count; d++)
-            ir_shape_push(&shapes[i], sizes.at[d]);
-    }
-
-    /* No broadcast follows that would require the shapes to fit, so guards must. */
-    bool at_run_time = g->context->broadcast_at_run_time;
-    g->context->broadcast_at_run_time = false;
-    ir_shape common = ops_common_shape(g, &shapes[0], &shapes[1]);
-    g->context->broadcast_at_run_time = at_run_time;
-    return common;
-}
-
-const ir_node *ops_lower_broadcast_shape(ir_graph *g, const ir_node *n)
-{
-    ir_shape shapes[2];
-    ir_shape common = read_operand_shapes(g, n, shapes);
-    return ops_size_vector(g, n->dtype, common.rank, common.dim);
-}
-
-/* The axes over which the gradient of operand `result` is summed. TensorFlow lists every axis on
- * which that operand has size 1, unless both shapes are equal, and asking that would give a batch
- * of one a variant of its own. So when a third input tells what will be summed, and by a sum whose
- * rank does not matter, an axis that would change nothing is left out without asking. */
-const ir_node *ops_lower_broadcast_axes(ir_graph *g, const ir_node *n)
-{
-    ir_shape shapes[2];
-    ir_shape common = read_operand_shapes(g, n, shapes);
-    const ir_shape *own = &shapes[ir_int(n, "result", 0) != 0];
-    bool is_loose = n->input_count > 2 && ops_ask_starts_with(&n->in[2]->shape, &common);
-    bool is_empty = !is_loose && ops_ask_same_shape(&shapes[0], &shapes[1]);
-
-    const sym *axes[IR_MAX_RANK];
-    int count = 0, added = common.rank - own->rank;
-    for (int i = 0; !is_empty && i < common.rank; i++) {
-        const sym *size = i < added ? ir_size(g, 1) : sym_resolve(own->dim[i - added]);
-        if (is_loose ? sym_is(size, 1) || !sym_ask_eq(size, common.dim[i]) : ops_ask_is(g, size, 1))
-            axes[count++] = ir_size(g, i);
-    }
-    return ops_size_vector(g, n->dtype, count, axes);
-}
-
 const ir_node *ops_lower_concat_offset(ir_graph *g, const ir_node *n)
 {
     ops_need_inputs(g, n, 2);

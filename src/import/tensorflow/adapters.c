@@ -95,18 +95,19 @@ const ir_node *tf_import_axis_first(tf_site *s)
     return tf_emit(s);
 }
 
-/* A sum that undoes a broadcast needs no exact list of axes if its own rank cannot tell: see
- * ops_lower_broadcast_axes. */
+/* A sum that undoes a broadcast needs no exact list of axes if its own rank cannot tell. It takes
+ * the two shapes instead: see ops_unbroadcast. */
 const ir_node *tf_import_sum(tf_site *s)
 {
     need_inputs(s, 2);
     const ir_node *axes = s->in.at[1];
     if (ops_is(axes, OP_BROADCAST_AXES) &&
         (tf_int(s->node, "keep_dims", 0) || s->is_only_reshaped)) {
-        ir_node loose = *axes;
-        loose.input_count = 3;
-        loose.in = (const ir_node *[]){axes->in[0], axes->in[1], s->in.at[0]};
-        s->in.at[1] = ir_emit(s->g, &loose);
+        s->in.at[1] = axes->in[0];
+        VEC_PUSH(arena_of(s), &s->in, axes->in[1]);
+        VEC_PUSH(arena_of(s), &s->attrs, IR_INT("result", ir_int(axes, "result", 0)));
+        for (int i = 0; i < axes->control_count; i++)
+            VEC_PUSH(arena_of(s), &s->control, axes->control[i]);
     }
     return tf_emit(s);
 }
