@@ -1,5 +1,7 @@
 """Reads and writes around a cluster: their order, aliases, threads, tables and packed weights."""
 
+import datetime
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -247,6 +249,52 @@ def test_a_weight_that_keeps_changing_is_seldom_pinned(sw, dense):
         assert_allclose(fn(), x @ w, atol=1e-2)
 
     assert packings(sw, change_and_call, 100) < 10
+
+
+def aligned_zeros(*shape):
+    """TensorFlow shares an array's memory only if it is aligned."""
+    room = np.zeros(np.prod(shape) + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
+
+
+def assert_edits_show(array, product):
+    for row in range(1, 9):
+        array[row, 5] = 1.0
+        for _ in range(3):
+            assert product()[0, 5] == row
+
+
+def test_a_weight_that_shares_a_dlpack_array_follows_it(sw):
+    array = aligned_zeros(128, 128)
+    w = tf.Variable(tf.experimental.dlpack.from_dlpack(array.__dlpack__()))
+    assert_edits_show(array, tf.function(lambda: tf.ones([16, 128]) @ w))
+
+
+def test_a_dlpack_array_is_given_back(sw):
+    array = aligned_zeros(4)
+    before = sys.getrefcount(array)
+    tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    assert sys.getrefcount(array) == before
+    with pytest.raises(tf.errors.InvalidArgumentError, match="dltensor"):
+        tf.experimental.dlpack.from_dlpack(datetime.datetime_CAPI)
+
+
+def test_a_weight_that_shares_a_feed_follows_it(sw):
+    array = aligned_zeros(128, 128)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        fed = tf.compat.v1.placeholder(tf.float32, array.shape)
+        w = tf.Variable(fed)
+        product = tf.ones([16, 128]) @ w
+        session.run(w.initializer, {fed: array})
+        assert_edits_show(array, lambda: session.run(product))
+
+
+def test_without_a_cache_nothing_stays_packed(sw):
+    sw.disable()
+    array = aligned_zeros(128, 128)
+    w = tf.Variable(tf.experimental.dlpack.from_dlpack(array.__dlpack__()))
+    sw.enable(strict=True, cache_bytes=0)
+    assert_edits_show(array, tf.function(lambda: tf.ones([16, 128]) @ w))
 
 
 def test_a_call_sees_whole_weights_while_another_thread_assigns(sw):

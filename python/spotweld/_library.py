@@ -1,4 +1,4 @@
-"""The C library, as src/plugin/plugin.h declares it."""
+"""The C library, as the headers of src/plugin/ declare it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ctypes
 import itertools
 import os
 import warnings
+import weakref
 from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class _Stats(ctypes.Structure):
 
 
 _library = ctypes.CDLL(PATH)
+_lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _warning_count = c_int.in_dll(_library, "sw_plugin_warning_count")
 
 
@@ -60,7 +62,13 @@ _disable = _bind("sw_plugin_disable", None)
 _set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
 _take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
+_start_loan = _bind("sw_plugin_start_loan", c_void_p, c_void_p, c_size_t)
+_end_loan = _bind("sw_plugin_end_loan", None, c_void_p)
+_watch_dlpack = _bind("sw_plugin_watch_dlpack", c_bool, c_void_p)
 
+_capsule_is_valid = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
 _capsule_name = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
@@ -118,6 +126,24 @@ def set_eager_context(capsule: object) -> None:
     _set_eager_context(
         None if capsule is None else _capsule_pointer(capsule, _capsule_name(capsule))
     )
+
+
+def lend_array(array: Any) -> None:
+    """TensorFlow shares this NumPy array's memory, so no weight in it may be kept packed."""
+    if id(array) in _lent:
+        return
+    loan = _start_loan(array.ctypes.data, array.nbytes)
+    if not loan:
+        raise MemoryError
+    _lent[id(array)] = array
+    weakref.finalize(array, _end_loan, loan)
+
+
+def lend_dlpack(capsule: object) -> None:
+    """The same for a DLPack capsule that is yet to be consumed. Anything else is ignored."""
+    name = b"dltensor"
+    if _capsule_is_valid(capsule, name) and not _watch_dlpack(_capsule_pointer(capsule, name)):
+        raise MemoryError
 
 
 def stats() -> dict[str, float]:

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 import difflib
 import functools
+import itertools
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
@@ -47,6 +50,22 @@ def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
     result = original(*args, **kwargs)
     _library.issue_warnings()
     return result
+
+
+def _run_session(original: Function, self: Any, options: Any, feeds: Any, *args: Any) -> Any:
+    """A fed array that has more owners after the run has been kept, perhaps as a variable."""
+    owners = list(map(sys.getrefcount, feeds.values()))
+    try:
+        return _run(original, self, options, feeds, *args)
+    finally:
+        kept = list(map(int.__lt__, owners, map(sys.getrefcount, feeds.values())))
+        for array in itertools.compress(feeds.values(), kept):
+            _library.lend_array(array)
+
+
+def _from_dlpack(original: Function, capsule: object, *args: Any) -> Any:
+    _library.lend_dlpack(capsule)
+    return original(capsule, *args)
 
 
 def _call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -92,7 +111,8 @@ _HOOKS: tuple[tuple[Any, str, Function], ...] = (
     (context.Context, "call_function", _call_function),
     (func_graph.FuncGraph, "__init__", _new_function_graph),
     (session.BaseSession, "__init__", _new_session),
-    (session.BaseSession, "_call_tf_sessionrun", _run),
+    (session.BaseSession, "_call_tf_sessionrun", _run_session),
+    (pywrap_tfe, "TFE_FromDlpackCapsule", _from_dlpack),
     (tf_optimizer, "OptimizeGraph", _optimize_graph),
 )
 

@@ -1,5 +1,7 @@
 #include "plugin/pins.h"
 
+#include "plugin/loans.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -61,8 +63,7 @@ plugin_pins *plugin_pins_new(mem_arena *arena, int input_count, const bool *stab
 }
 
 /* A hash of a few elements. It shows most updates in place while a weight is not pinned yet. It
- * also shows a refill of memory that TensorFlow only borrows (a session's feed, a DLPack import),
- * which no pin can prevent. */
+ * also shows a refill of borrowed memory that plugin/loans.h was not told of. */
 static uint64_t sample(const ir_tensor *t)
 {
     size_t size = (size_t)ir_dtype_size(t->dtype), count = (size_t)ir_tensor_count(t);
@@ -107,7 +108,7 @@ void plugin_pins_check(plugin_pins *pins, const ir_tensor *inputs, uint64_t *ver
     for (int i = 0; i < pins->count; i++) {
         pin *p = &pins->at[i];
         if (pins->stable[i] && (is_first || pins->wanted[i]) && observe(p, &inputs[i]) &&
-            pins->wanted[i]) {
+            pins->wanted[i] && !plugin_is_borrowed(inputs[i].data)) {
             tf.GetInput(context, i, &p->tensor, status);
             p->version = p->tensor ? ++last_version : 0;
         }
