@@ -29,6 +29,21 @@ def test_an_error_names_the_node_and_the_next_call_works(sw, fn, bad):
     assert observe.run(traced, good).left == set()
 
 
+def test_an_error_leads_to_the_users_source(sw):
+    def lookup(i):
+        return tf.gather([1.0, 2.0], i, name="culprit")
+
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"(?s)node culprit defined.*in lookup"
+    ):
+        tf.function(lookup)(tf.constant(2))
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        i = tf.compat.v1.placeholder(tf.int32, [])
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            session.run(lookup(i) * 2.0, {i: 2})
+    assert caught.value.op.name == "culprit"
+
+
 def test_a_cluster_that_fails_writes_nothing(sw):
     total = tf.Variable(0)
 
@@ -50,6 +65,41 @@ def test_a_delta_is_not_broadcast(sw, size):
     with pytest.raises(tf.errors.InvalidArgumentError, match="AssignSubVariableOp"):
         fn(tf.ones(1))
     assert_allclose(v, 1.0)
+
+
+@pytest.mark.parametrize("write", ["assign", "assign_add", "assign_sub"])
+@pytest.mark.parametrize("make", [lambda x: x, lambda x: x * 2.0], ids=["given", "computed"])
+def test_a_wrong_shape_raises_even_if_it_is_overwritten(sw, write, make):
+    v = tf.Variable(tf.ones(3))
+
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def fn(x):
+        getattr(v, write)(make(x), name="culprit")
+        v.assign(tf.fill([3], tf.reduce_sum(x)))
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="culprit"):
+        fn(tf.ones(2))
+    assert_allclose(v, 1.0)
+    assert observe.run(fn, tf.ones(3)).left == set()
+    assert_allclose(v, 3.0)
+
+
+@pytest.mark.parametrize("use", [tf.identity, tf.reduce_max], ids=["kept", "fused away"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x, n: tf.fill([n, n, n], x[0], name="culprit"),
+        lambda x, n: tf.broadcast_to(x[0], [n, n, n], name="culprit"),
+        lambda x, n: tf.tile(x[:1, None, None], [n, n, n], name="culprit"),
+    ],
+    ids=["Fill", "BroadcastTo", "Tile"],
+)
+def test_an_absurd_size_raises_as_in_tensorflow(sw, make, use):
+    fn, x = tf.function(lambda x, n: use(make(x, n))), tf.ones(2)
+    for n, error in ((10**6, "ResourceExhaustedError"), (2**31 - 1, "InvalidArgumentError")):
+        with pytest.raises(getattr(tf.errors, error), match="culprit"):
+            fn(x, tf.constant(n))
+        assert_allclose(fn(x, tf.constant(2)), 1.0)
 
 
 def test_tensorflow_runs_what_cannot_compile_with_one_warning(sw):

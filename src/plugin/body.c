@@ -17,6 +17,7 @@ struct piece {
     int type;              /* Of an input, and the T of what is made here. */
     int shape_type;        /* Of a Shape. */
     const tf_node *gather; /* The ResourceGather that a Gather stands for. */
+    const plugin_shape *expected; /* Of an EnsureShape. */
     VEC(value) in;
     VEC(piece *) after;
     bool is_input, is_live;
@@ -132,6 +133,22 @@ static void take_delta(builder *b, const plugin_node *n)
     variable->now = (value){sum, 0};
 }
 
+/* TensorFlow raises for a value that is wrong even if another replaces it. It checks the last
+ * assignment's shape itself, provided that all ask for that. */
+static void overwrite(builder *b, const state *variable)
+{
+    const plugin_node *earlier = variable->assigner;
+    const plugin_shape *shape = &b->body.uses.at[variable->index].variable->shape;
+    value old = variable->now;
+
+    if (earlier && !variable->unchecked && plugin_element_count(shape) != IR_UNKNOWN) {
+        const char *name = mem_format(b->s->arena, "%s/spotweld_checked", earlier->def->name);
+        old.piece = make(b, name, "EnsureShape", variable, old);
+        old.piece->expected = shape;
+    }
+    old.piece->is_live |= !old.piece->is_input;
+}
+
 static void take_access(builder *b, int node)
 {
     const plugin_node *n = &b->s->nodes[node];
@@ -150,6 +167,7 @@ static void take_access(builder *b, int node)
         shape->shape_type = plugin_type(b->s, (tf_edge){node, 0});
         define(b, (tf_edge){node, 0}, (value){shape, 0});
     } else {
+        overwrite(b, variable);
         variable->now = value_of(b, n->def->in[1]);
         variable->assigner = n;
         b->body.loses_updates |= tf_int(n->def, PLUGIN_FOR_DELTAS, false);
@@ -313,6 +331,8 @@ static void write_piece(builder *b, const piece *p)
         draft_number(&draft, "T", TF_VALUE_TYPE, p->type);
     if (!p->def && !p->gather && p->in.count > 1)
         draft_number(&draft, "N", TF_VALUE_INT, p->in.count);
+    if (p->expected)
+        draft_shape(&draft, "shape", p->expected->rank, p->expected->dim);
     if (p->shape_type)
         draft_number(&draft, "out_type", TF_VALUE_TYPE, p->shape_type);
     draft_finish(&draft, &b->body.graph);

@@ -71,15 +71,28 @@ void draft_types(plugin_draft *draft, const char *name, plugin_ints types)
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
 }
 
-void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims)
+static wire_bytes encode_shape(mem_arena *arena, int rank, const int64_t *dims)
 {
-    mem_text shape = {.arena = draft->fields.arena}, list = shape, dim = shape;
+    mem_text shape = {.arena = arena}, dim = shape;
 
     for (int i = 0; i < rank; i++) {
         dim.length = 0;
         wire_put_varint(&dim, TF_DIM_SIZE, (uint64_t)dims[i]);
         wire_put_bytes(&shape, TF_SHAPE_DIM, dim.data, dim.length);
     }
+    return (wire_bytes){shape.data, shape.length};
+}
+
+void draft_shape(plugin_draft *draft, const char *name, int rank, const int64_t *dims)
+{
+    put_bytes_attr(draft, name, TF_VALUE_SHAPE, encode_shape(draft->fields.arena, rank, dims));
+}
+
+void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims)
+{
+    mem_text list = {.arena = draft->fields.arena};
+    wire_bytes shape = encode_shape(list.arena, rank, dims);
+
     wire_put_bytes(&list, TF_VALUE_SHAPE, shape.data, shape.length);
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
 }

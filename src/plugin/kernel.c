@@ -309,6 +309,20 @@ static void run_tensorflow(call *c)
         plugin_set_status(c->status, &error);
 }
 
+/* The message of a user's error starts with a node's name. Given that in its own notation,
+ * TensorFlow shows where the node was defined, instead of looking for the cluster's source. */
+static void report_failure(call *c)
+{
+    sw_error *error = &c->error;
+
+    if (error->status == SW_INVALID_ARGUMENT || error->status == SW_UNCLASSIFIED) {
+        sw_error cause = *error;
+        error_append(error, "\n\t [[{{node %.*s}}]]", (int)strcspn(cause.message, " :"),
+                     cause.message);
+    }
+    plugin_set_status(c->status, error);
+}
+
 static void run_body(call *c)
 {
     if (run_engine(c))
@@ -316,7 +330,7 @@ static void run_body(call *c)
     if (falls_back(c))
         run_tensorflow(c);
     else
-        plugin_set_status(c->status, &c->error);
+        report_failure(c);
 }
 
 static void run_body_with_draws(call *c)

@@ -292,13 +292,15 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
     if (s->is_split)
         return SPLIT;
     start_match(&m);
-    bool ok = find_variant(s, call, &m, error), is_leaf = m.variant;
-    if (ok && is_leaf && !m.binding)
-        ok = bind(s, call, &m, error);
+    bool ok = find_variant(s, call, &m, error), is_leaf = ok && m.variant;
+    if (is_leaf && !m.binding)
+        ok = runtime_sizes_are_sane(m.variant, m.key, error) && bind(s, call, &m, error);
     for (int i = 0; ok && is_leaf && call->places && i < s->prepared->outputs.count; i++)
         call->places[i] = m.variant->places[i];
     if (ok && is_leaf && outputs)
         ok = run_match(s->graph, &m, call, outputs, error);
+    if (is_leaf && !ok)
+        runtime_blame_largest(m.variant, m.key, error);
     end_match(&m);
     return !ok ? FAILED : is_leaf ? DONE : SPLIT;
 }

@@ -363,6 +363,9 @@ static void elements_of_inputs_are_sizes(mem_arena *arena)
     }
     if (strcmp(isa, "reference") != 0) {
         sizes[0] = sizes[1] = sizes[2] = INT32_MAX;
+        CHECK_FAILS(runtime_run(session, id, 2, in, NULL, 1, &out, &error), SW_INVALID_ARGUMENT,
+                    "overflows");
+        sizes[0] = sizes[1] = sizes[2] = 1000000;
         CHECK_FAILS(runtime_run(session, id, 2, in, NULL, 1, &out, &error), SW_OUT_OF_MEMORY,
                     "memory");
     }
