@@ -163,6 +163,17 @@ const ir_node *ir_emit(ir_graph *g, const ir_node *draft)
     return n;
 }
 
+void ir_mark_ancestors(const ir_graph *g, bool *marked)
+{
+    for (int id = g->nodes.count - 1; id >= 0; id--) {
+        const ir_node *n = g->nodes.at[id];
+        for (int i = 0; marked[id] && i < n->input_count; i++)
+            marked[n->in[i]->id] = true;
+        for (int i = 0; marked[id] && i < n->control_count; i++)
+            marked[n->control[i]->id] = true;
+    }
+}
+
 void ir_refuse(ir_graph *g, const ir_node *n, sw_status status, const char *format, ...)
 {
     const ir_node *named = g->context->lowering ? g->context->lowering : n;

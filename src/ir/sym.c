@@ -1,4 +1,5 @@
 /* Quotients, minima and maxima of sizes, and what can be proved about them. */
+#include "base/numbers.h"
 #include "ir/polynomial.h"
 
 #include <inttypes.h>
@@ -6,19 +7,9 @@
 
 enum { PROOF_DEPTH = 10, TYPICAL_SIZE = 128, LONGEST_EXTREME = 100 };
 
-static int64_t lesser(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t greater(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 const sym *sym_variable(int number, const sym *limit)
 {
-    int64_t high = limit->high == INT64_MAX ? INT64_MAX : greater(limit->high, 1) - 1;
+    int64_t high = limit->high == INT64_MAX ? INT64_MAX : base_max(limit->high, 1) - 1;
     sym draft = {SYM_VARIABLE, .high = high, .number = number, .a = limit};
 
     draft.variables = (uint64_t)1 << (number % 64) | limit->variables;
@@ -132,7 +123,7 @@ static bool is_below(const sym *a, const sym *limit)
 static const sym *quotient_atom(const sym *a, const sym *b)
 {
     sym draft = {SYM_DIV, .hint = sym_floor_div(a->hint, b->hint), INT64_MIN, INT64_MAX, .a = a, b};
-    int64_t least = greater(b->low, 1);
+    int64_t least = base_max(b->low, 1);
 
     draft.variables = a->variables | b->variables;
     if (b->low >= 0 || divides_by_positive(a, b)) {
@@ -224,7 +215,7 @@ const sym *sym_ceil_div(const sym *a, const sym *b)
 
 static const sym *extreme(sym_kind kind, const sym *a, const sym *b)
 {
-    int64_t (*pick)(int64_t, int64_t) = kind == SYM_MIN ? lesser : greater;
+    int64_t (*pick)(int64_t, int64_t) = kind == SYM_MIN ? base_min : base_max;
 
     if (sym_known_le(a, b))
         return kind == SYM_MIN ? a : b;

@@ -68,22 +68,11 @@ static ir_shape core_shape(ir_graph *g, const convolution *c, const ir_shape *gi
     return shape;
 }
 
-static const ir_node *move_axis(ir_graph *g, const ir_node *x, int from, int to)
-{
-    int64_t perm[IR_MAX_RANK] = {0};
-
-    for (int i = 0, next = 0; i < x->shape.rank; i++) {
-        next += next == from;
-        perm[i] = i == to ? from : next++;
-    }
-    return ops_transpose(g, x, perm);
-}
-
 static const ir_node *to_core(ir_graph *g, const convolution *c, const ir_node *x,
                               const ir_shape *shape)
 {
     if (c->is_channels_first)
-        x = move_axis(g, x, c->batch_rank, x->shape.rank - 1);
+        x = ops_move_axis(g, x, c->batch_rank, x->shape.rank - 1);
     return ops_reshape(g, x, shape);
 }
 
@@ -94,7 +83,7 @@ static const ir_node *from_core(ir_graph *g, const convolution *c, const ir_node
     for (int i = 1; i < x->shape.rank; i++)
         ir_shape_push(&like, x->shape.dim[i]);
     x = ops_reshape(g, ops_cast(g, x, c->n->dtype), &like);
-    return c->is_channels_first ? move_axis(g, x, like.rank - 1, c->batch_rank) : x;
+    return c->is_channels_first ? ops_move_axis(g, x, like.rank - 1, c->batch_rank) : x;
 }
 
 /* The entries for a spatial axis in a list that has `each` for every axis; NULL if it is empty. */
@@ -219,7 +208,7 @@ static const ir_node *window_matrices(ir_graph *g, const ir_node *x, const ops_s
                        ir_product(g, all, 1 + sliding->rank, all->rank - 1), groups,
                        sym_div(channels_of(all), groups)}};
 
-    return ops_merge_axes(g, move_axis(g, ops_reshape(g, windows, &shape), 2, 0), 2, 4);
+    return ops_merge_axes(g, ops_move_axis(g, ops_reshape(g, windows, &shape), 2, 0), 2, 4);
 }
 
 /* [rows..., groups * columns] as [groups, rows, columns] */
@@ -229,7 +218,7 @@ static const ir_node *split_columns(ir_graph *g, const ir_node *x, const sym *gr
                       {ir_product(g, &x->shape, 0, x->shape.rank - 1), groups,
                        sym_div(channels_of(&x->shape), groups)}};
 
-    return move_axis(g, ops_reshape(g, x, &shape), 1, 0);
+    return ops_move_axis(g, ops_reshape(g, x, &shape), 1, 0);
 }
 
 /* The shape of x, with the sliding's positions and that many channels. */
@@ -252,7 +241,7 @@ static const ir_node *multiply_windows(ir_graph *g, const ir_node *x, const ops_
     const ir_node *a = window_matrices(g, x, sliding, groups);
     const ir_node *product = ops_contract(g, a, ops_cast(g, matrices, a->dtype));
 
-    return ops_reshape(g, move_axis(g, product, 0, 1), &shape);
+    return ops_reshape(g, ops_move_axis(g, product, 0, 1), &shape);
 }
 
 /* Windows in which the last spatial axis and the channels are one axis, after the taps. */
@@ -270,7 +259,7 @@ static const ir_node *row_windows(ir_graph *g, const ir_node *x, ops_sliding sli
     last->dilation *= channels;
     x = ops_insert_axis(g, ops_merge_axes(g, x, rank, rank + 2), rank + 1);
     x = ops_drop_axes(g, ops_windows(g, x, &sliding, NULL), 1U << (2 * rank + 1));
-    return move_axis(g, x, rank, 2 * rank);
+    return ops_move_axis(g, x, rank, 2 * rank);
 }
 
 /* Each channel by its own taps; w is [taps..., channels]. With few channels, vectors run along a
@@ -501,9 +490,9 @@ static const ir_node *filter_gradient(ir_graph *g, const convolution *c, const i
     const sym *parts = partial_sums(g, c);
     const ir_node *a = split_rows(g, window_matrices(g, x, &c->sliding, c->groups), parts);
     const ir_node *b = split_rows(g, split_columns(g, ops_cast(g, dy, a->dtype), c->groups), parts);
-    const ir_node *sums = ops_reduce(g, OP_ADD, ops_contract(g, move_axis(g, a, 3, 2), b), 2);
+    const ir_node *sums = ops_reduce(g, OP_ADD, ops_contract(g, ops_move_axis(g, a, 3, 2), b), 2);
 
-    return move_axis(g, sums, 0, 2);
+    return ops_move_axis(g, sums, 0, 2);
 }
 
 const ir_node *ops_lower_convolve_filter_grad(ir_graph *g, const ir_node *n)

@@ -1,5 +1,6 @@
 #include "passes/ranges.h"
 
+#include "base/numbers.h"
 #include "ops/symbolic.h"
 #include "ops/values.h"
 
@@ -7,16 +8,6 @@
 enum { LARGEST_READ = 1 << 16, DEEPEST = 64 };
 
 static const pass_range anything = {INT64_MIN, INT64_MAX};
-
-static int64_t lesser(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t greater(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static pass_range whole_type(ir_dtype dtype)
 {
@@ -27,7 +18,7 @@ static pass_range whole_type(ir_dtype dtype)
 
 static pass_range either(pass_range a, pass_range b)
 {
-    return (pass_range){lesser(a.low, b.low), greater(a.high, b.high),
+    return (pass_range){base_min(a.low, b.low), base_max(a.high, b.high),
                         a.ceiling == b.ceiling ? a.ceiling : NULL};
 }
 
@@ -147,7 +138,7 @@ static pass_range of_remainder(const ir_node *n, pass_range a, pass_range b)
         return anything;
 
     const sym *divisor = b.low > 0 ? uniform_size(n->in[1]) : NULL;
-    return (pass_range){0, greater(b.high - 1, 0), divisor ? sym_plus(divisor, -1) : NULL};
+    return (pass_range){0, base_max(b.high - 1, 0), divisor ? sym_plus(divisor, -1) : NULL};
 }
 
 static pass_range of_binary(const ir_node *n, pass_range a, pass_range b)
@@ -165,13 +156,13 @@ static pass_range of_binary(const ir_node *n, pass_range a, pass_range b)
     case OP_SUB:
     case OP_MUL: return corners(op, a, b);
     case OP_MIN:
-        return (pass_range){lesser(a.low, b.low), lesser(a.high, b.high),
+        return (pass_range){base_min(a.low, b.low), base_min(a.high, b.high),
                             b.ceiling ? b.ceiling : a.ceiling};
     case OP_MAX: {
         const sym *ceiling = b.high <= a.low ? a.ceiling : NULL;
         if (a.ceiling && b.high <= a.ceiling->low)
             ceiling = a.ceiling;
-        return (pass_range){greater(a.low, b.low), greater(a.high, b.high), ceiling};
+        return (pass_range){base_max(a.low, b.low), base_max(a.high, b.high), ceiling};
     }
     case OP_MOD:
     case OP_FLOOR_MOD: return of_remainder(n, a, b);
@@ -182,7 +173,7 @@ static pass_range of_binary(const ir_node *n, pass_range a, pass_range b)
     case OP_AND:
         if (a.low < 0 && b.low < 0)
             return anything;
-        return (pass_range){0, lesser(a.low < 0 ? b.high : a.high, b.low < 0 ? a.high : b.high)};
+        return (pass_range){0, base_min(a.low < 0 ? b.high : a.high, b.low < 0 ? a.high : b.high)};
     default: return anything;
     }
 }
@@ -197,11 +188,11 @@ static pass_range unwrapped(pass_simplifier *s, const ir_node *n)
     case OP_SIZES: return of_sizes(n);
     case OP_IOTA: {
         const sym *last = sym_plus(n->shape.dim[ir_int(n, "axis", 0)], -1);
-        return (pass_range){0, greater(last->high, 0), last};
+        return (pass_range){0, base_max(last->high, 0), last};
     }
     case OP_TOP_K: {
         const sym *last = sym_plus(n->in[0]->shape.dim[n->shape.rank - 1], -1);
-        return (pass_range){0, greater(last->high, 0), last};
+        return (pass_range){0, base_max(last->high, 0), last};
     }
     case OP_COPY:
     case OP_CAST:

@@ -8,13 +8,7 @@ bool *pass_live(mem_arena *arena, const ir_graph *g)
         live[g->outputs.at[i]->id] = true;
     for (int i = 0; i < g->effects.count; i++)
         live[g->effects.at[i]->id] = true;
-    for (int id = g->nodes.count - 1; id >= 0; id--) {
-        const ir_node *n = g->nodes.at[id];
-        for (int i = 0; live[id] && i < n->input_count; i++)
-            live[n->in[i]->id] = true;
-        for (int i = 0; live[id] && i < n->control_count; i++)
-            live[n->control[i]->id] = true;
-    }
+    ir_mark_ancestors(g, live);
     return live;
 }
 

@@ -19,13 +19,7 @@ static bool *find_ancestors(mem_arena *arena, const ir_graph *g, ir_nodes last)
 
     for (int i = 0; i < last.count; i++)
         found[last.at[i]->id] = true;
-    for (int id = g->nodes.count - 1; id >= 0; id--) {
-        const ir_node *n = g->nodes.at[id];
-        for (int i = 0; found[id] && i < n->input_count; i++)
-            found[n->in[i]->id] = true;
-        for (int i = 0; found[id] && i < n->control_count; i++)
-            found[n->control[i]->id] = true;
-    }
+    ir_mark_ancestors(g, found);
     return found;
 }
 

@@ -1,18 +1,11 @@
 #include "base/pool.h"
 #include "check.h"
 #include "cpu/cpu.h"
+#include "pick.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static uint64_t seed = 1;
-
-static int64_t pick(int64_t count)
-{
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (int64_t)(seed >> 33) % count;
-}
 
 /* Exactly that many bytes, so that the sanitizer sees any access beyond. All bits are set, which
  * is a NaN in each float type. */

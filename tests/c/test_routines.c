@@ -2,18 +2,11 @@
 #include "check.h"
 #include "cpu/cpu.h"
 #include "ops/reference.h"
+#include "pick.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static uint64_t seed = 1;
-
-static int64_t pick(int64_t count)
-{
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (int64_t)(seed >> 33) % count;
-}
 
 static char *make_array(mem_arena *arena, ir_dtype dtype, int64_t count)
 {
@@ -34,7 +27,7 @@ static char *random_array(mem_arena *arena, ir_dtype dtype, int64_t count, int64
         else if (dtype == IR_BOOL)
             ir_store_integer(dtype, data, i, value & 1);
         else
-            ir_store_integer(dtype, data, i, pick(4) ? value | 1 : (int64_t)seed);
+            ir_store_integer(dtype, data, i, pick(4) ? value | 1 : (int64_t)pick_bits());
     }
     return data;
 }

@@ -1,0 +1,17 @@
+/* Small operations on numbers that C lacks. */
+#ifndef BASE_NUMBERS_H
+#define BASE_NUMBERS_H
+
+#include <stdint.h>
+
+static inline int64_t base_min(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t base_max(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+#endif
