@@ -76,7 +76,7 @@ def test_a_function_and_its_variables_can_be_freed(sw):
     class Model(tf.Module):
         w = None
 
-    @tf.function
+        @tf.function
         def __call__(self, x):
             if self.w is None:
                 self.w = tf.Variable(2.0)
@@ -122,7 +122,6 @@ def test_a_literal_that_a_signature_converts_is_passed_each_time(sw):
 
 def test_an_error_in_a_remembered_call_shows_the_source_line(sw):
     sw.enable(exclude_ops="GatherV2")
-
 
     @tf.function
     def fn(ids):
