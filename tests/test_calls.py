@@ -120,6 +120,14 @@ def test_a_literal_that_a_signature_converts_is_passed_each_time(sw):
         assert [fn(tf.constant(float(i)), 1.0), fn(5.0, y=tf.constant(float(i)))] == [i - 1, 5 - i]
 
 
+def test_a_returned_handle_keeps_its_shape(sw):
+    w = tf.Variable(tf.ones([2, 3]))
+    fn = tf.function(lambda: tf.identity(w.handle))
+    read = tf.function(lambda h: tf.raw_ops.ReadVariableOp(resource=h, dtype=tf.float32))
+    for _ in OFTEN:
+        assert read.get_concrete_function(fn()).output_shapes == [2, 3]
+
+
 def test_an_error_in_a_remembered_call_shows_the_source_line(sw):
     sw.enable(exclude_ops="GatherV2")
 
