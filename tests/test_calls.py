@@ -123,9 +123,8 @@ def test_a_literal_that_a_signature_converts_is_passed_each_time(sw):
 def test_a_returned_handle_keeps_its_shape(sw):
     w = tf.Variable(tf.ones([2, 3]))
     fn = tf.function(lambda: tf.identity(w.handle))
-    read = tf.function(lambda h: tf.raw_ops.ReadVariableOp(resource=h, dtype=tf.float32))
     for _ in OFTEN:
-        assert read.get_concrete_function(fn()).output_shapes == [2, 3]
+        assert tf.TensorShape(fn()._handle_data.shape_and_type[0].shape) == [2, 3]
 
 
 def test_an_error_in_a_remembered_call_shows_the_source_line(sw):

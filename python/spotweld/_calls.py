@@ -65,18 +65,13 @@ def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
     return True
 
 
-def _has_handle(tensors: Any) -> bool:
-    """A handle has a type beyond its dtype and shape, which only TensorFlow's own path follows."""
-    return any(tensor.dtype in (dtypes.resource, dtypes.variant) for tensor in tensors)
-
-
 def _look_up(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: list[Any]
 ) -> _Choice | _Unchosen:
     """The trace that has just run, if it took the tensors as they are and depends on no more."""
     if (
         function._function_captures.capture_types
-        or _has_handle(tensors)
+        or any(tensor.dtype in (dtypes.resource, dtypes.variant) for tensor in tensors)
         or not set(map(type, (function._default_values or {}).values())) <= LITERALS
     ):
         return _Unchosen.REFUSED
@@ -94,7 +89,7 @@ def _look_up(
     )
     trace = tracing_compilation.trace_function(whole.args, whole.kwargs, config)
     taken = trace.function_type.unpack_inputs(trace.function_type.bind(*whole.args, **whole.kwargs))
-    if sorted(map(id, taken)) != sorted(places) or _has_handle(trace.outputs):
+    if sorted(map(id, taken)) != sorted(places):
         return _Unchosen.REFUSED
     return _Choice(weakref.ref(trace), [places[id(tensor)] for tensor in taken])
 
