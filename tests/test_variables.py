@@ -51,6 +51,23 @@ def test_two_variables_swap(sw):
     assert [swap().numpy() for _ in range(3)] == [1, -1, 1]
 
 
+def test_an_optimizers_results_may_be_overwritten(sw):
+    w, momentum = tf.Variable(1.0), tf.Variable(0.0)
+
+    @tf.function
+    def fn(x):
+        tf.raw_ops.ResourceApplyMomentum(
+            var=w.handle, accum=momentum.handle, lr=0.5, grad=x, momentum=0.5
+        )
+        momentum.assign(momentum * 3.0)
+        w.assign(x)
+        w.assign_add(momentum)
+        w.assign(w * w)
+
+    assert observe.run(fn, tf.constant(1.0)).left == set()
+    assert (w, momentum) == (16.0, 3.0)
+
+
 def test_a_variable_may_change_its_shape(sw):
     v = tf.Variable([1.0], shape=[None])
     grow = tf.function(lambda: tf.reduce_sum(v.assign(tf.concat([v, v * 2.0], 0))))

@@ -141,9 +141,9 @@ static void overwrite(builder *b, const state *variable)
     const plugin_shape *shape = &b->body.uses.at[variable->index].variable->shape;
     value old = variable->now;
 
-    if (earlier && !variable->unchecked && plugin_element_count(shape) != IR_UNKNOWN) {
-        const char *name = mem_format(b->s->arena, "%s/spotweld_checked", earlier->def->name);
-        old.piece = make(b, name, "EnsureShape", variable, old);
+    if (earlier && earlier->role == ROLE_ASSIGN && !variable->unchecked &&
+        plugin_element_count(shape) != IR_UNKNOWN) {
+        old.piece = make(b, earlier->def->name, "EnsureShape", variable, old);
         old.piece->expected = shape;
     }
     old.piece->is_live |= !old.piece->is_input;
