@@ -294,13 +294,14 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
     start_match(&m);
     bool ok = find_variant(s, call, &m, error), is_leaf = ok && m.variant;
     if (is_leaf && !m.binding)
-        ok = runtime_sizes_are_sane(m.variant, m.key, error) && bind(s, call, &m, error);
+        ok =
+            runtime_sizes_are_sane(m.variant->footprints, m.key, error) && bind(s, call, &m, error);
     for (int i = 0; ok && is_leaf && call->places && i < s->prepared->outputs.count; i++)
         call->places[i] = m.variant->places[i];
     if (ok && is_leaf && outputs)
         ok = run_match(s->graph, &m, call, outputs, error);
     if (is_leaf && !ok)
-        runtime_blame_largest(m.variant, m.key, error);
+        runtime_blame_largest(m.variant->footprints, m.key, error);
     end_match(&m);
     return !ok ? FAILED : is_leaf ? DONE : SPLIT;
 }

@@ -1,9 +1,6 @@
 #include "runtime/variant.h"
 
-#include "runtime/buffers.h"
 #include "runtime/stats.h"
-
-#include <inttypes.h>
 
 enum { MOST_BINDINGS = 128 };
 
@@ -17,11 +14,6 @@ typedef struct runtime_fixed_dimension {
     int input, axis;
     int64_t size;
 } runtime_fixed_dimension;
-
-typedef struct runtime_footprint {
-    const sym *count;
-    const char *origin; /* The first node that makes a tensor of that many elements. */
-} runtime_footprint;
 
 typedef struct {
     runtime_graph *graph;
@@ -72,25 +64,6 @@ static const ir_graph *without_repeated_outputs(const compilation *c, const ir_g
     return lean;
 }
 
-static void note_footprints(const compilation *c, const ir_graph *g)
-{
-    mem_arena *arena = &c->variant->entry.arena;
-    map seen = {.arena = c->scratch};
-
-    for (int i = 0; i < g->nodes.count; i++) {
-        const ir_node *n = g->nodes.at[i];
-        if (ops_has(n, OP_GIVEN))
-            continue;
-
-        const sym *count = ir_count(g, n);
-        void **slot = map_slot(&seen, &count->id, sizeof count->id);
-        if (!*slot)
-            VEC_PUSH(arena, &c->variant->footprints,
-                     (runtime_footprint){count, mem_format(arena, "%s", n->origin)});
-        *slot = &seen;
-    }
-}
-
 static void compile(void *state)
 {
     compilation *c = state;
@@ -111,7 +84,7 @@ static void compile(void *state)
             mem_format(scratch, "%s/variant%d-", c->graph->dump_folder, ++c->graph->attempts);
 
     const ir_graph *primitives = pass_specialize(c->context, c->prepared, &options);
-    note_footprints(c, primitives);
+    variant->footprints = runtime_find_footprints(lasting, primitives);
     if (c->call->places)
         primitives = without_repeated_outputs(c, primitives);
     if (c->graph->interprets)
@@ -262,41 +235,4 @@ bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, 
     for (int i = 0; i < variant->weights.count; i++)
         *key++ = call->versions && call->versions[variant->weights.at[i]];
     return true;
-}
-
-static int64_t find_largest(const runtime_variant *variant, const int64_t *key, const char **origin)
-{
-    int64_t most = 0;
-
-    for (int i = 0; i < variant->footprints.count; i++) {
-        int64_t count = sym_eval(variant->footprints.at[i].count, key);
-        if (count > most) {
-            most = count;
-            *origin = variant->footprints.at[i].origin;
-        }
-    }
-    return most;
-}
-
-bool runtime_sizes_are_sane(const runtime_variant *variant, const int64_t *key, sw_error *error)
-{
-    const char *origin = NULL;
-    int64_t count = find_largest(variant, key, &origin);
-
-    if (count == INT64_MAX)
-        return error_set(error, SW_INVALID_ARGUMENT, "%s: its number of elements overflows",
-                         origin);
-    return count <= RUNTIME_MOST_BYTES || error_set(error, SW_OUT_OF_MEMORY, "out of memory");
-}
-
-void runtime_blame_largest(const runtime_variant *variant, const int64_t *key, sw_error *error)
-{
-    const char *origin = NULL;
-    int64_t count = error->status == SW_OUT_OF_MEMORY ? find_largest(variant, key, &origin) : 0;
-
-    if (count) {
-        sw_error cause = *error;
-        error_set(error, cause.status, "%s has the largest tensor, of %" PRId64 " elements: %s",
-                  origin, count, cause.message);
-    }
 }

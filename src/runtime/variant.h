@@ -2,6 +2,7 @@
 #ifndef RUNTIME_VARIANT_H
 #define RUNTIME_VARIANT_H
 
+#include "runtime/footprints.h"
 #include "runtime/graph.h"
 
 typedef struct {
@@ -11,7 +12,7 @@ typedef struct {
     const struct runtime_input_type *types;
     VEC(struct runtime_fixed_dimension) fixed;
     const sym_table *sizes;
-    VEC(struct runtime_footprint) footprints; /* One for each size of tensor. */
+    runtime_footprints footprints;
 
     /* One of these three is set. */
     const kernel_program *program;
@@ -34,11 +35,5 @@ int runtime_key_length(const runtime_variant *variant);
 
 /* False if the inputs' types do not fit the variant. This does not look at the guards. */
 bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, int64_t *key);
-
-/* Fails if some tensor is beyond any memory. Fused away, it would take days instead. */
-bool runtime_sizes_are_sane(const runtime_variant *variant, const int64_t *key, sw_error *error);
-
-/* Puts the node with the largest tensor before the message, if that is about memory. */
-void runtime_blame_largest(const runtime_variant *variant, const int64_t *key, sw_error *error);
 
 #endif
