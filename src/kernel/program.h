@@ -4,7 +4,7 @@
 #define KERNEL_PROGRAM_H
 
 #include "kernel/target.h"
-#include "ops/reference.h"
+#include "ops/complaint.h"
 
 enum { KERNEL_MAX_LOOPS = 16, KERNEL_NO_BUFFER = -1 };
 

@@ -1,7 +1,7 @@
 #include "runtime/execute.h"
 
 #include "base/pool.h"
-#include "ops/reference.h"
+#include "ops/complaint.h"
 #include "runtime/session.h"
 
 #include <inttypes.h>
