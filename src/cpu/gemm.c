@@ -15,6 +15,7 @@ typedef struct {
     char *scratch;
     cpu_block packed; /* The slice of b that the scratch holds, */
     int64_t packed_k; /* and its first step. */
+    int64_t unpacked; /* Its first columns, which the first tile over each has yet to copy. */
     cpu_tile tile;
     int64_t rows[CPU_MAX_STRIP]; /* The offsets of the strip's rows in a. */
     cpu_run runs[CPU_MAX_SLICE]; /* Of the slice of a. */
@@ -242,7 +243,10 @@ static int64_t prepare_b(job *j, const cpu_block *b, int64_t k)
     if (rest.at != j->packed.at || rest.count != j->packed.count || k != j->packed_k) {
         j->packed = rest;
         j->packed_k = k;
-        pack_b(l, &j->gemm->b.row_wraps, j->scratch, &rest, k);
+        j->unpacked = l->packs_in_passing ? rest.count / l->width * l->width : 0;
+        rest.at += j->unpacked * b->stride;
+        rest.count -= j->unpacked;
+        pack_b(l, &j->gemm->b.row_wraps, j->scratch + j->unpacked * b->depth * l->size, &rest, k);
     }
     return first;
 }
@@ -302,11 +306,16 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
             t->b_step = b->step;
         }
         for (int64_t row = 0; row < a->count; row += l->height) {
+            int64_t rows = cpu_min(l->height, a->count - row);
             t->a_rows = j->rows + row;
             t->c = c + row * t->c_row + column * l->size;
-            l->kernels->tile[last][cpu_min(l->height, a->count - row) - 1](t);
+            if (row == 0 && column < j->unpacked)
+                l->kernels->packing_tile[rows - 1](t, b->at + column * l->size, b->step);
+            else
+                l->kernels->tile[last][rows - 1](t);
         }
     }
+    j->unpacked = 0;
 }
 
 /* Hands finished rows to the epilogue, in the caller's axes: a call for each batch position. */
@@ -356,15 +365,36 @@ static char *result_at(const job *j, const block *at, int64_t row)
     return (char *)j->data->c + ((at->batch * l->m + at->row + row) * l->n + at->column) * l->size;
 }
 
-/* `next` and next_k name the slice that follows; `next` is NULL if nothing is to be prefetched. */
-static void run_slice(job *j, const block *at, int64_t k, const block *next, int64_t next_k)
+/* A slice that is to be prefetched, if `at` is not NULL. It may be of another GEMM. */
+typedef struct {
+    const job *j;
+    const block *at;
+    int64_t k;
+} coming_slice;
+
+static void aim_at_b(job *j, const block *at, const cpu_block *b, coming_slice next)
+{
+    const cpu_gemm_layout *l = &next.j->l;
+    bool is_kept = l->b_access == CPU_KEPT;
+
+    if (!is_kept && next.j->gemm->b.row_wraps.count)
+        return;
+
+    cpu_block coming = slice_of_b(next.j, next.at, next.k);
+    /* A single pass over one dense run is a job for the hardware's prefetcher. */
+    bool dense = is_kept || coming.step == coming.count * l->size;
+    if (coming.at != b->at && !(dense && at->rows <= j->l.height))
+        aim_prefetch(&j->tile.ahead[CPU_AHEAD_B], &j->l, &coming,
+                     is_kept ? l->size : l->operand_size, at->rows, b);
+}
+
+static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
 {
     const cpu_gemm_layout *l = &j->l;
     cpu_block b = slice_of_b(j, at, k);
     cpu_tile *t = &j->tile;
     int64_t packed_from = prepare_b(j, &b, k);
     const kernel_strides *left = &j->gemm->a;
-    bool knows_b = l->b_access == CPU_KEPT || !j->gemm->b.row_wraps.count;
     bool prefetches_a =
         l->prefetches && l->m > 1 && !left->row_wraps.count && !left->column_wraps.count;
 
@@ -373,26 +403,20 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
     t->add = k > 0;
     for (int i = 0; i < CPU_PREFETCHES; i++)
         t->ahead[i].turns = 0;
-    if (next && knows_b) {
-        cpu_block coming = slice_of_b(j, next, next_k);
-        /* A single pass over one dense run is a job for the hardware's prefetcher. */
-        bool dense = l->b_access == CPU_KEPT || coming.step == coming.count * l->size;
-        if (coming.at != b.at && !(dense && at->rows <= l->height))
-            aim_prefetch(&t->ahead[CPU_AHEAD_B], l, &coming,
-                         l->b_access == CPU_KEPT ? l->size : l->operand_size, at->rows, &b);
-    }
+    if (next.at)
+        aim_at_b(j, at, &b, next);
     for (int64_t row = 0; row < at->rows; row += l->strip) {
         cpu_block a = strip_of_a(j, at, k, row);
         char *c = result_at(j, at, row);
         bool more = row + l->strip < at->rows;
-        if (prefetches_a && (more || next)) {
+        if (prefetches_a && (more || (next.at && next.j == j))) {
             cpu_block coming =
-                more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next, next_k, 0);
+                more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next.at, next.k, 0);
             aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->operand_size, a.count, &b);
         }
         if (l->streams_are_far && k + b.depth == j->gemm->k)
             aim_at_streams(j, at, row, a.count, &b);
-        t->prefetches = l->prefetches || l->streams_are_far;
+        t->prefetches = l->prefetches || l->streams_are_far || next.at;
         if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
         } else {
@@ -404,33 +428,62 @@ static void run_slice(job *j, const block *at, int64_t k, const block *next, int
     }
 }
 
+static void start_job(job *j, const kernel_gemm_plan *plan, const kernel_gemm_data *data)
+{
+    j->l = cpu_layout_of(plan);
+    j->gemm = &plan->gemm;
+    j->data = data;
+}
+
+static int64_t first_task(const kernel_gemm_plan *plan, int64_t seats, int64_t seat)
+{
+    return plan->tasks * seat / seats;
+}
+
+/* If the task is the last of a seat's share, finds that seat's first block of the next GEMM. */
+static bool find_sequel(const job *j, const kernel_gemm_plan *plan, int64_t task, job *sequel,
+                        block *at)
+{
+    const kernel_gemm_plan *next = j->data->next_plan;
+    int64_t seat = ((task + 1) * j->l.seats - 1) / plan->tasks, first, count;
+
+    if (!next || task + 1 != first_task(plan, j->l.seats, seat + 1))
+        return false;
+    start_job(sequel, next, j->data->next);
+    if (seat >= sequel->l.seats || sequel->l.swapped)
+        return false;
+    cut(sequel->l.blocks, 1, next->tasks, first_task(next, sequel->l.seats, seat), &first, &count);
+    seek(sequel, at, first);
+    return true;
+}
+
 void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                   void *scratch)
 {
-    job j;
+    job j, sequel;
     block at, next;
     int64_t first, count, depth = plan->gemm.k;
 
-    j.l = cpu_layout_of(plan);
-    j.gemm = &plan->gemm;
-    j.data = data;
+    start_job(&j, plan, data);
     j.scratch = scratch;
     j.packed = (cpu_block){0};
-    j.packed_k = 0;
+    j.packed_k = j.unpacked = 0;
     j.tile.c_row = plan->gemm.has_epilogue ? j.l.c_row : j.l.n * j.l.size;
     j.tile.c_is_far = !plan->gemm.has_epilogue || depth > j.l.slice;
     cut(j.l.blocks, 1, plan->tasks, task, &first, &count);
     seek(&j, &next, first);
     for (int64_t index = first; index < first + count; index++) {
-        /* The block after the task's last is likely to be this thread's too. */
-        bool more = index + 1 < j.l.blocks;
+        coming_slice after = {&j};
         at = next;
-        if (more)
+        if (index + 1 == first + count && find_sequel(&j, plan, task, &sequel, &next)) {
+            after = (coming_slice){&sequel, &next};
+        } else if (index + 1 < j.l.blocks) { /* Even if another task's, it is likely this seat's. */
             advance(&j, &next);
+            after.at = j.l.prefetches ? &next : NULL;
+        }
         for (int64_t k = 0; k < depth; k += j.l.slice) {
-            bool last = k + j.l.slice >= depth;
-            const block *coming = !last ? &at : more ? &next : NULL;
-            run_slice(&j, &at, k, j.l.prefetches ? coming : NULL, last ? 0 : k + j.l.slice);
+            coming_slice deeper = {&j, j.l.prefetches ? &at : NULL, k + j.l.slice};
+            run_slice(&j, &at, k, deeper.k < depth ? deeper : after);
         }
     }
 }

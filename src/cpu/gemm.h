@@ -3,7 +3,8 @@
  * The result is cut into blocks, and a task is a run of them. A block takes k one slice at a time:
  * the slice of b stays in L2 as panels, and strips of a few rows of a pass over it, a microkernel
  * call for each tile. After the last slice each strip goes to the epilogue. Meanwhile the
- * microkernels prefetch the next strip of a, the next slice of b, and the epilogue's streams.
+ * microkernels prefetch the next strip of a, the next slice of b, which may be the next GEMM's, and
+ * the epilogue's streams.
  *
  * An a whose axes wrap, such as a convolution's windows, is read in place: a microkernel takes an
  * offset for each row, and its depth as a list of runs.
@@ -41,10 +42,11 @@ typedef struct {
     int32_t slice, strip, width, height; /* Steps, rows, and a tile's columns and rows. */
     int32_t a_scratch, c_scratch;        /* Offsets. b's part comes first. */
     int32_t c_row;                       /* Bytes, in the scratch. */
+    int32_t seats;                       /* Each starts with an even share of the tasks. */
     uint8_t a_access, b_access;
     uint8_t batch_rank;         /* The axes that are left. */
     uint8_t size, operand_size; /* Bytes in an element. */
-    bool swapped, prefetches, streams_are_far;
+    bool swapped, prefetches, streams_are_far, packs_in_passing;
 } cpu_gemm_layout;
 
 _Static_assert(sizeof(cpu_gemm_layout) <= sizeof((kernel_gemm_plan){0}.detail), "it must fit");

@@ -43,13 +43,15 @@ INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][CPU_TILE_VECTORS
     }
 }
 
-INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
+INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows, const char *b, const int64_t b_step,
+                        const bool packs)
 {
     VECTOR sums[CPU_TILE_ROWS][CPU_TILE_VECTORS];
     int64_t a_rows[CPU_TILE_ROWS];
     const cpu_run *run = t->runs;
-    const char *a = NULL, *b = t->b;
-    const int64_t a_step = t->a_step, b_step = t->b_step;
+    const char *a = NULL;
+    char *copy = (char *)t->b;
+    const int64_t a_step = t->a_step;
 
     if (t->c_is_far)
         prefetch_result(t, vectors, rows);
@@ -78,6 +80,11 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
             UNROLLED
             for (int64_t j = 0; j < vectors; j++)
                 y[j] = TYPED(load)(b + j * VECTOR_BYTES);
+            if (packs) {
+                UNROLLED
+                for (int64_t j = 0; j < vectors; j++, copy += VECTOR_BYTES)
+                    TYPED(store)(copy, y[j]);
+            }
             UNROLLED
             for (int64_t i = 0; i < rows; i++) {
                 VECTOR x = TYPED(splat)(*(const ELEMENT *)(a + a_rows[i]));
@@ -101,10 +108,17 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows)
 #define DEFINE_TILE(vectors, rows)                                                                 \
     static void TYPED(tile_##vectors##_##rows)(cpu_tile * t)                                       \
     {                                                                                              \
-        TYPED(tile)(t, vectors, rows);                                                             \
+        TYPED(tile)(t, vectors, rows, t->b, t->b_step, false);                                     \
     }
 #define DEFINE_TILES(vectors, rows) ROWS_##rows(DEFINE_TILE, vectors)
 EACH_TILE(DEFINE_TILES)
+
+#define DEFINE_PACKING_TILE(vectors, rows)                                                         \
+    static void TYPED(packing_tile_##rows)(cpu_tile * t, const char *from, int64_t step)           \
+    {                                                                                              \
+        TYPED(tile)(t, vectors, rows, from, step, true);                                           \
+    }
+PANEL_ROWS(DEFINE_PACKING_TILE, PANEL_VECTORS)
 
 /* Packing. */
 
@@ -343,6 +357,7 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
 
 #define LIST_TILE(vectors, rows) [(vectors)-1][(rows)-1] = TYPED(tile_##vectors##_##rows),
 #define LIST_TILES(vectors, rows) ROWS_##rows(LIST_TILE, vectors)
+#define LIST_PACKING_TILE(vectors, rows) TYPED(packing_tile_##rows),
 #define LIST_ROWS(vectors, rows) [(vectors)-1] = (rows),
 
 static const cpu_gemm_kernels TYPED(gemm_kernels) = {
@@ -352,6 +367,7 @@ static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     .max_vectors = MAX_VECTORS,
     .rows = {EACH_TILE(LIST_ROWS)},
     .tile = {EACH_TILE(LIST_TILES)},
+    .packing_tile = {PANEL_ROWS(LIST_PACKING_TILE, PANEL_VECTORS)},
     .pack = TYPED(pack),
     .pack_rows = TYPED(pack_rows),
     .dots = TYPED(dots),

@@ -101,6 +101,12 @@ static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_target 
     return tiles <= 8 || llabs(l->b_step) <= 2 * panel_bytes ? CPU_IN_PLACE : CPU_PACKED;
 }
 
+static bool can_pack_in_passing(const cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    return l->b_access == CPU_PACKED && !g->b.row_wraps.count && l->b_column == l->size &&
+           l->operand_size == l->size && l->width == l->kernels->panel_vectors * l->kernels->lanes;
+}
+
 /* Each step of a transposed a is on another cache line. A wide tile has the time to fetch it from
  * L2; many narrow ones would fetch it again and again, and from more pages than the TLB holds. */
 static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target *target)
@@ -285,8 +291,10 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
                  : kept                    ? CPU_KEPT
                  : gemm->b.row_wraps.count ? CPU_PACKED
                                            : choose_b_access(&l, target);
+    l.packs_in_passing = can_pack_in_passing(&l, gemm);
     l.a_access = a_wraps(gemm) ? CPU_IN_PLACE : choose_a_access(&l, target);
     plan->tasks = choose_blocks(&l, target, gemm, threads);
+    l.seats = (int32_t)cpu_min(threads, plan->tasks);
     choose_strip(&l, target);
     plan->scratch_bytes = divide_scratch(&l, gemm);
     l.prefetches = (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.size >

@@ -56,6 +56,11 @@ typedef struct {
     int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1; or 0. */
     void (*tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile); /* By vectors - 1, rows - 1. */
 
+    /* Likewise with panel_vectors, for a panel that is not packed yet: it reads steps that far
+     * apart from `from`, and writes them to the tile's b, which the multiply-adds leave time for.
+     */
+    void (*packing_tile[CPU_TILE_ROWS])(cpu_tile *tile, const char *from, int64_t step);
+
     /* Cuts the block into panels of `width` elements, a multiple of lanes, and writes each as
      * [depth][width]. The last is only as many vectors wide as it needs, and is padded with 0. */
     void (*pack)(void *to, const cpu_block *from, int64_t width);

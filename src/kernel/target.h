@@ -63,7 +63,7 @@ typedef struct {
 } kernel_streams;
 
 /* scratch and packed are aligned to 64 bytes. */
-typedef struct {
+typedef struct kernel_gemm_data {
     const void *a, *b;
     void *packed;
     /* Without an epilogue the result goes to c, dense. With one, it gets each finished tile while
@@ -74,6 +74,10 @@ typedef struct {
     kernel_code epilogue;
     const int64_t *args;
     const kernel_streams *streams; /* Or NULL. */
+
+    /* Unless NULL, a hint: the same threads will soon run this GEMM, whose b is complete. */
+    const kernel_gemm_plan *next_plan;
+    const struct kernel_gemm_data *next;
 } kernel_gemm_data;
 
 /* A scan, top_k, nonzero, first_equal or scatter (see ops/build.h) on dense tensors, with a result

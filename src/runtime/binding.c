@@ -371,6 +371,23 @@ static void plan_bundle(const binder *b, int time, int most_threads)
         b->binding->threads = bundle->threads;
 }
 
+/* Only GEMMs that run alone know which thread starts where. */
+static void link_sequels(const binder *b)
+{
+    const runtime_binding *binding = b->binding;
+    int sequel = 0;
+
+    for (int time = binding->bundle_count - 1; time >= 0; time--) {
+        const runtime_step *step = binding->bundles[time].steps;
+        if (binding->bundles[time].step_count > 1 || step->nest->kind != KERNEL_GEMM)
+            continue;
+
+        kernel_buffer_kind kind = b->program->buffers[step->nest->gemm.b.buffer].kind;
+        step->gemm->sequel = sequel;
+        sequel = kind == KERNEL_INPUT || kind == KERNEL_CONSTANT ? (int)(step - binding->steps) : 0;
+    }
+}
+
 static void plan_memory(binder *b)
 {
     runtime_binding *binding = b->binding;
@@ -404,6 +421,7 @@ static void bind(void *state)
     int threads = threads_of_run(b);
     for (int time = 0; time < b->binding->bundle_count; time++)
         plan_bundle(b, time, threads);
+    link_sequels(b);
     plan_memory(b);
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     int64_t a_offset, b_offset; /* In bytes. */
     runtime_slot *slot;         /* Where b's packed form is kept; or else, if it has one, */
     int packed;                 /* the temporary that holds it. */
+    int sequel; /* The next step that is a GEMM of weights, which this one can prefetch; or 0. */
 } runtime_gemm;
 
 /* A nest that is not empty. */

@@ -169,7 +169,7 @@ static void run_tasks(region *g, int threads, bool packing)
             task(g, i, 0);
 }
 
-static bool open_gemm(const run *r, const runtime_step *step, sw_error *error)
+static gemm_state *describe_gemm(const run *r, const runtime_step *step)
 {
     const kernel_nest *nest = step->nest;
     const runtime_gemm *gemm = step->gemm;
@@ -183,6 +183,29 @@ static bool open_gemm(const run *r, const runtime_step *step, sw_error *error)
                               .args = r->args + step->first_arg,
                               .streams = &nest->gemm.streams,
                           }};
+    return state;
+}
+
+static void hint_at_sequel(const run *r, const runtime_step *sequel, kernel_gemm_data *data)
+{
+    kernel_gemm_data *next = &describe_gemm(r, sequel)->data;
+
+    if (sequel->gemm->slot)
+        next->packed = runtime_pack_peek(sequel->gemm->slot);
+    if (next->packed || !sequel->gemm->plan.pack_tasks) {
+        data->next_plan = &sequel->gemm->plan;
+        data->next = next;
+    }
+}
+
+static bool open_gemm(const run *r, const runtime_step *step, sw_error *error)
+{
+    const kernel_nest *nest = step->nest;
+    const runtime_gemm *gemm = step->gemm;
+    gemm_state *state = describe_gemm(r, step);
+
+    if (gemm->sequel)
+        hint_at_sequel(r, &r->binding->steps[gemm->sequel], &state->data);
     if (gemm->packed != KERNEL_NO_BUFFER) {
         state->data.packed = r->addresses[gemm->packed];
         state->must_pack = true;

@@ -138,6 +138,14 @@ void *runtime_pack_data(runtime_pack *pack)
     return pack + 1;
 }
 
+void *runtime_pack_peek(const runtime_slot *slot)
+{
+    pthread_mutex_lock(&lock);
+    void *data = slot->pack ? runtime_pack_data(slot->pack) : NULL;
+    pthread_mutex_unlock(&lock);
+    return data;
+}
+
 static runtime_slot *least_used(void)
 {
     return filled.oldest ? RUNTIME_ITEM(filled.oldest, runtime_slot, among_filled) : NULL;

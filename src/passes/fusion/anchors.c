@@ -5,6 +5,8 @@
 
 enum { COSTLY = 12, CHEAP_TO_REPEAT = 6, LONG_SIZE = 24 };
 
+#define HARDLY_MORE 1.1
+
 /* What a node's readers, seen through views, ask of it. */
 typedef struct {
     int uses;
@@ -141,8 +143,8 @@ static bool needs_anchor(const fusion_plan *plan, const ir_node *n, demand d)
         return true;
     if (d.is_repeated)
         return !is_cheap || own->bytes > 0;
-    if (d.uses > 1) /* Computing it again pays if that reads far less than loading it would. */
-        return !is_cheap || 2 * own->bytes >= typical_bytes(plan, n);
+    if (d.uses > 1) /* Computing it again pays if that reads hardly more than loading it would. */
+        return !is_cheap || own->bytes > HARDLY_MORE * typical_bytes(plan, n);
     return d.feeds_narrow && !is_cheap;
 }
 
