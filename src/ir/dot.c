@@ -40,8 +40,8 @@ static void print_label(mem_text *out, mem_text *line, const ir_node *n)
             add_line(out, line);
         }
     }
-    if (n->origin && n->origin[0]) {
-        ir_print_string(line, n->origin);
+    if (n->origin.name && n->origin.name[0]) {
+        ir_print_string(line, n->origin.name);
         add_line(out, line);
     }
     mem_text_format(out, "\"");

@@ -21,7 +21,7 @@ ir_graph *ir_graph_new(ir_context *context, bool has_shapes)
 
     g->context = context;
     g->has_shapes = has_shapes;
-    g->origin = "";
+    g->origin.name = "";
     g->shared.arena = context->scratch;
     return g;
 }
@@ -134,7 +134,7 @@ static void infer_shape(ir_graph *g, ir_node *n)
     if (n->op->lower) {
         n->lowered = n->op->lower(g, n);
         if (n->lowered->dtype != n->dtype)
-            error_raise(SW_INTERNAL, "%s (%s): its lowering gives %s, not %s", n->origin,
+            error_raise(SW_INTERNAL, "%s (%s): its lowering gives %s, not %s", n->origin.name,
                         n->op->name, ir_dtype_name(n->lowered->dtype), ir_dtype_name(n->dtype));
         if (!n->op->shape)
             n->shape = n->lowered->shape;
@@ -184,7 +184,7 @@ void ir_refuse(ir_graph *g, const ir_node *n, sw_status status, const char *form
     vsnprintf(cause, sizeof cause, format, args);
     va_end(args);
     g->context->lowering = NULL;
-    error_raise(status, "%s (%s): %s", g->origin, named ? named->op->name : "node", cause);
+    error_raise(status, "%s (%s): %s", g->origin.name, named ? named->op->name : "node", cause);
 }
 
 const ir_attr *ir_find_attr(const ir_node *n, const char *name)
@@ -205,7 +205,7 @@ const ir_attr *ir_need_attr(const ir_node *n, const char *name, ir_attr_kind kin
     const ir_attr *attr = ir_find_attr(n, name);
 
     if (!attr || (attr->kind != kind && !(is_list(kind) && is_list(attr->kind) && !attr->count)))
-        error_raise(SW_INVALID_ARGUMENT, "%s (%s): the attribute '%s' is %s", n->origin,
+        error_raise(SW_INVALID_ARGUMENT, "%s (%s): the attribute '%s' is %s", n->origin.name,
                     n->op->name, name, attr ? "of the wrong kind" : "missing");
     return attr;
 }

@@ -74,6 +74,22 @@ typedef struct {
     const ir_node *(*lower)(ir_graph *g, const ir_node *n); /* NULL for a primitive. */
 } ir_op;
 
+/* What the user's scopes say of a node. */
+typedef enum {
+    IR_KEEP_DTYPE = 1,
+    IR_RECOMPUTE = 2,
+    IR_BACKWARD = 4,
+    IR_OPTIMIZER = 8,
+    IR_UNFUSED = 16,
+} ir_mark;
+
+/* The user's node that a node came from. Every pass hands it on to the nodes that it makes. */
+typedef struct {
+    const char *name;
+    unsigned marks;
+    int region; /* With IR_RECOMPUTE: which use of the scope, or 0. */
+} ir_origin;
+
 struct ir_node {
     const ir_op *op;
     int id; /* Its place in the graph's nodes. */
@@ -81,7 +97,7 @@ struct ir_node {
     const ir_node *const *in;
     const ir_node *const *control; /* Run before this node, although it does not read them. */
     const ir_attr *attrs;
-    const char *origin; /* The user's name for the node that this one came from. */
+    ir_origin origin;
     ir_dtype dtype;
     ir_shape shape;
     const ir_node *lowered; /* In a graph with shapes, the same value by a composite's lowering. */
@@ -108,7 +124,7 @@ struct ir_graph {
     ir_nodes nodes;
     ir_nodes inputs, outputs; /* Passes keep every input, used or not. */
     ir_nodes effects;         /* Nodes that run even if nothing reads them. Checks, once lowered. */
-    const char *origin;       /* Given to new nodes. */
+    ir_origin origin;         /* Given to new nodes. */
     map shared;
     VEC(struct ops_known *) known; /* The memory of ops/values.h. */
 };

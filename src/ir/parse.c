@@ -421,7 +421,7 @@ static const ir_node *read_definition(parser *p, const scope *s)
     bool has_type = take(p, ":");
     if (has_type)
         read_type(p, s->g, n);
-    n->origin = s->g->origin = peek(p) == '"' ? read_string(p) : "";
+    n->origin = s->g->origin = (ir_origin){peek(p) == '"' ? read_string(p) : ""};
     if (!has_type)
         return ir_emit(s->g, n);
     VEC_PUSH(p->arena, &s->g->nodes, n);

@@ -283,9 +283,9 @@ static void print_node(mem_text *out, const ir_node *n, int indent)
     print_nodes(out, " lowered ", n->lowered != NULL, &n->lowered);
     add(out, " : ");
     ir_print_type(out, n);
-    if (n->origin && n->origin[0]) {
+    if (n->origin.name && n->origin.name[0]) {
         add(out, " ");
-        ir_print_string(out, n->origin);
+        ir_print_string(out, n->origin.name);
     }
     add(out, "\n");
 }

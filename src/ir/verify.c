@@ -130,5 +130,5 @@ void ir_verify(const ir_graph *g, ir_filter *allowed, ir_filter *allowed_inside)
     if (!v.node)
         error_raise(SW_INTERNAL, "bad graph: %s", error.message);
     error_raise(SW_INTERNAL, "bad node %%%d (%s) of '%s': %s", v.node->id, v.node->op->name,
-                v.node->origin, error.message);
+                v.node->origin.name, error.message);
 }

@@ -23,7 +23,7 @@ static void show(sw_error *error, const ir_tensor *t, int summarize)
 ops_complaint ops_complaint_of(mem_arena *arena, const ir_node *check)
 {
     return (ops_complaint){(sw_status)ir_int(check, "status", SW_INVALID_ARGUMENT),
-                           mem_format(arena, "%s", check->origin),
+                           mem_format(arena, "%s", check->origin.name),
                            mem_format(arena, "%s", ir_string(check, "message", "")),
                            (int)ir_int(check, "summarize", -1)};
 }

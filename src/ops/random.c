@@ -84,7 +84,7 @@ static stream stream_given(ir_graph *g, const ir_node *n)
     const ir_node *counter = n->in[2];
     const sym *algorithm = ops_read_scalar(g, n, n->in[3], "the algorithm");
     if (ops_ask_is(g, algorithm, THREE_FRY))
-        error_raise(SW_UNSUPPORTED, "%s: the engine lacks the ThreeFry algorithm", n->origin);
+        error_raise(SW_UNSUPPORTED, "%s: the engine lacks the ThreeFry algorithm", n->origin.name);
     if (!ops_ask_is(g, algorithm, PHILOX) && !ops_ask_is(g, algorithm, ANY_ALGORITHM))
         ir_reject(g, n, "there is no algorithm %lld", ops_hint(algorithm));
     if (counter->shape.rank != 1 || !sym_ask_le(ir_size(g, 2), counter->shape.dim[0]))

@@ -29,8 +29,8 @@ ops_id ops_combiner(const ir_node *n)
     for (int i = 0; i < BASE_COUNT(combiners); i++)
         if (strcmp(ops_table[combiners[i]].name, name) == 0)
             return combiners[i];
-    error_raise(SW_INVALID_ARGUMENT, "%s (%s): it cannot combine with '%s'", n->origin, n->op->name,
-                name);
+    error_raise(SW_INVALID_ARGUMENT, "%s (%s): it cannot combine with '%s'", n->origin.name,
+                n->op->name, name);
 }
 
 void ops_identity(ops_id combine, ir_dtype dtype, void *element)

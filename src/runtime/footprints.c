@@ -18,7 +18,8 @@ runtime_footprints runtime_find_footprints(mem_arena *arena, const ir_graph *g)
         const sym *count = ir_count(g, n);
         void **slot = map_slot(&seen, &count->id, sizeof count->id);
         if (!*slot)
-            VEC_PUSH(arena, &all, (runtime_footprint){count, mem_format(arena, "%s", n->origin)});
+            VEC_PUSH(arena, &all,
+                     (runtime_footprint){count, mem_format(arena, "%s", n->origin.name)});
         *slot = (void *)count;
     }
     return all;

@@ -76,7 +76,7 @@ runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_node
         const ir_node *n = wanted.at[i];
         ERROR_ASSERT(n->id < whole->nodes.count && whole->nodes.at[n->id] == n);
         if (is_source(n))
-            error_raise(SW_UNSUPPORTED, "%s: its elements cannot serve as sizes", n->origin);
+            error_raise(SW_UNSUPPORTED, "%s: its elements cannot serve as sizes", n->origin.name);
     }
 
     const bool *live = pass_live(arena, whole), *early = find_ancestors(arena, whole, wanted);

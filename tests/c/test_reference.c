@@ -271,7 +271,7 @@ static void checks(mem_arena *arena)
     const ir_node *x = matrix(g, IR_I32), *shown[] = {x, ops_scalar(g, IR_F32, 0.5)};
     sw_error error;
 
-    g->origin = "guard";
+    g->origin.name = "guard";
     ops_check(g, ops_integer(g, IR_BOOL, 1), "never", 0, NULL, 3);
     CHECK(error_catch(run_effects, g, &error), "%s", error.message);
 

@@ -86,13 +86,13 @@ COMPOSITE(picky, 1);
 
 static const ir_node *apply(ir_graph *g, const ir_op *op, const ir_node *a, const ir_node *b)
 {
-    g->origin = op->name;
+    g->origin.name = op->name;
     return ir_emit(g, &(ir_node){op, .input_count = op->inputs, .in = (const ir_node *[]){a, b}});
 }
 
 static const ir_node *input(ir_graph *g, ir_dtype dtype)
 {
-    g->origin = "input";
+    g->origin.name = "input";
     return ops_input(g, dtype, IR_UNKNOWN, NULL, true);
 }
 

@@ -217,7 +217,7 @@ static void test_data_is_wanted_by_its_prepared_node(mem_arena *arena)
     compilation c = {ir_context_new(arena, arena), g};
     sw_error error;
 
-    g->origin = "counter";
+    g->origin.name = "counter";
     VEC_PUSH(arena, &g->outputs, ir_emit(g, &(ir_node){&count_to, .input_count = 1, .in = &size}));
     c.variant->inputs = &(ir_tensor){IR_F32, .data = &(float){3}};
     CHECK(!error_catch(compile, &c, &error) && error.status == SW_UNSUPPORTED &&

@@ -87,7 +87,7 @@ static _Noreturn void reject(const tf_node *node, sw_status status, const char *
 
 static void set_origin(importer *im, const tf_node *node)
 {
-    im->g->origin = mem_string(im->arena, node->name, strlen(node->name));
+    im->g->origin.name = mem_string(im->arena, node->name, strlen(node->name));
 }
 
 static const ir_node *value_of(const importer *im, const tf_node *reader, tf_edge edge)
@@ -280,13 +280,13 @@ ir_nodes tf_import_function(ir_graph *g, const tf_graph *function, const ir_node
                             bool is_xla)
 {
     importer im = {g, g->context->scratch, function, .is_function = true, .is_xla = is_xla};
-    const char *caller = g->origin;
+    ir_origin caller = g->origin;
     im.entries = MEM_NEW(im.arena, entry, function->nodes.count);
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);
     if (count != arguments->count)
-        error_raise(SW_INVALID_ARGUMENT, "%s: its function takes %d arguments, not %d", caller,
+        error_raise(SW_INVALID_ARGUMENT, "%s: its function takes %d arguments, not %d", caller.name,
                     count, arguments->count);
     for (int i = 0; i < count; i++)
         VEC_PUSH(im.arena, &im.entries[places[i]].results, arguments->at[i]);

@@ -166,8 +166,8 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
         buffers[i] = i < fused->input_count ? value_of(p, fused->in[i]).buffer
                                             : group.outputs[i - fused->input_count].buffer;
     *nest = (kernel_nest){
-        .name =
-            mem_format(p->lasting, "%s %d: %s", kind, (int)ir_int(fused, "id", 0), fused->origin),
+        .name = mem_format(p->lasting, "%s %d: %s", kind, (int)ir_int(fused, "id", 0),
+                           fused->origin.name),
         .bundle = (int)ir_int(fused, "bundle", 0),
         .buffer_count = count,
         .buffers = buffers,

@@ -100,7 +100,7 @@ static const ir_node *copy_node(const builder *b, part *to, const ir_node *n)
 
     for (int i = 0; i < n->input_count; i++) {
         if (n->in[i]->dtype == IR_LIST)
-            error_raise(SW_INVALID_ARGUMENT, "%s (%s): it does not take a list", n->origin,
+            error_raise(SW_INVALID_ARGUMENT, "%s (%s): it does not take a list", n->origin.name,
                         n->op->name);
         in[i] = operand(b, to, n->in[i]);
     }
@@ -140,7 +140,7 @@ static void add_sums(const planner *p)
 {
     for (ir_dtype t = IR_I8; t < IR_NONE && !p->flow->sums[t]; t++) {
         ir_graph *g = ir_graph_new(p->context, false);
-        g->origin = "the sum of two lists";
+        g->origin.name = "the sum of two lists";
         for (int i = 0; i < 2; i++)
             ops_input(g, t, IR_UNKNOWN, NULL, false);
 

@@ -42,8 +42,8 @@ static int64_t need_index(flow_run *run, int64_t index, int64_t length)
 
 static _Noreturn void too_many_axes(const flow_run *run)
 {
-    error_raise(SW_UNSUPPORTED, "%s: a tensor has more than %d dimensions", run->step->node->origin,
-                IR_MAX_RANK);
+    error_raise(SW_UNSUPPORTED, "%s: a tensor has more than %d dimensions",
+                run->step->node->origin.name, IR_MAX_RANK);
 }
 
 static ir_tensor read_shape(flow_run *run, const flow_value *v)
@@ -403,7 +403,7 @@ static flow_value *list_add_at(flow_run *run, flow_value **in)
 static void need_tensors(flow_run *run)
 {
     if (run->step->node->dtype == IR_LIST)
-        error_raise(SW_UNSUPPORTED, "%s: it makes a tensor of lists", run->step->node->origin);
+        error_raise(SW_UNSUPPORTED, "%s: it makes a tensor of lists", run->step->node->origin.name);
 }
 
 /* For an unwritten element, `asks_others` takes what is unknown of its shape from the others. */

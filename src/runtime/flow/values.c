@@ -15,7 +15,7 @@ void flow_fail(flow_run *run, const char *format, ...)
     va_start(args, format);
     vsnprintf(cause, sizeof cause, format, args);
     va_end(args);
-    error_raise(SW_INVALID_ARGUMENT, "%s (%s): %s", n->origin, n->op->name, cause);
+    error_raise(SW_INVALID_ARGUMENT, "%s (%s): %s", n->origin.name, n->op->name, cause);
 }
 
 static _Noreturn void out_of_memory(const flow_run *run)
