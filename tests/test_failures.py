@@ -139,3 +139,19 @@ def test_a_fall_back_updates_variables_and_keeps_checks(sw):
     assert sw.stats()["fallback_runs"] - before == 3
     assert_allclose(w, [-0.25, 0.75, 1.75])
     assert_allclose(momentum, 1.5)
+
+
+@pytest.mark.filterwarnings("ignore::spotweld.SpotweldWarning")
+def test_a_fall_back_checks_what_is_overwritten(sw):
+    sw.enable(min_nodes=1)
+    v = tf.Variable(tf.ones(2))
+
+    @tf.function(input_signature=[ANY])
+    def fn(x):
+        v.assign(tf.reshape(x, [-1]), name="culprit")
+        v.assign(tf.fill([2], tf.reduce_sum(x)))
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="culprit"):
+        fn(tf.ones(TOO_DEEP))
+    fn(tf.ones([*TOO_DEEP[:-1], 2]))
+    assert_allclose(v, 2.0)

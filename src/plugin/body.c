@@ -133,8 +133,8 @@ static void take_delta(builder *b, const plugin_node *n)
     variable->now = (value){sum, 0};
 }
 
-/* TensorFlow raises for a value that is wrong even if another replaces it. It checks the last
- * assignment's shape itself, provided that all ask for that. */
+/* A wrong value must raise even if another replaces it. Only the last assignment reaches
+ * TensorFlow, so the shape of an earlier one is checked here. */
 static void overwrite(builder *b, const state *variable)
 {
     const plugin_node *earlier = variable->assigner;

@@ -104,11 +104,23 @@ static void write_update(translator *t, int node, int variables)
     draft_finish(&results, &t->out);
 }
 
+static const bool *find_read(const translator *t)
+{
+    bool *is_read = MEM_NEW(t->arena, bool, t->body->nodes.count);
+
+    for (int i = 0; i < t->body->nodes.count; i++)
+        for (int k = 0; k < t->body->nodes.at[i].input_count; k++)
+            is_read[t->body->nodes.at[i].in[k].node] = true;
+    return is_read;
+}
+
+/* A node that nothing reads is in a body for the error that it may raise. */
 static void translate(translator *t)
 {
     plugin_draft effects = draft_new(t->arena, EFFECTS, "NoOp", NULL);
     wire_bytes library = wire_find(t->body->raw, TF_GRAPH_LIBRARY).raw;
     wire_bytes versions = wire_find(t->body->raw, TF_GRAPH_VERSIONS).raw;
+    const bool *is_read = find_read(t);
 
     for (int i = 0; i < t->body->nodes.count; i++) {
         const tf_node *def = &t->body->nodes.at[i];
@@ -123,7 +135,7 @@ static void translate(translator *t)
         }
         if (!tf_supports(t->arena, t->body, def, &support, &reason))
             support = (tf_support){0};
-        if (support.has_effect)
+        if (support.has_effect || !is_read[i])
             draft_control(&effects, name_of(t, i));
         if (support.variables) {
             write_update(t, i, support.variables);
