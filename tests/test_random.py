@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 
 import observe
 import spotweld
@@ -71,6 +72,23 @@ def draws_in_a_loop(x):
     return [tf.cond(tf.size(x) > 5, lambda: total + tf.random.uniform([], seed=6), lambda: total)]
 
 
+def draws_in_a_nest(x):
+    """Each op runs a number of times, and for sizes, that the data decides."""
+
+    def inner(k, h):
+        noise = tf.random.uniform([k + 1], 1, 9, tf.int32, seed=1)
+        return k + 1, h + tf.cast(tf.reduce_sum(noise), tf.float32)
+
+    def outer(i, h):
+        dropped = tf.cond(i % 2 < 1, lambda: tf.nn.dropout(h, 0.5, seed=2), lambda: h * 2)
+        return i + 1, tf.while_loop(lambda k, _: k < i, inner, (0, dropped))[1]
+
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.while_loop(lambda i, _: i < tf.size(x) % 4 + 1, outer, (0, x), parallel_iterations=1)
+    return [y[1], tape.gradient(y[1], x)]
+
+
 def sequence(body, shapes):
     function = tf.function(body, input_signature=[tf.TensorSpec(None)], autograph=False)
     return [y.numpy() for shape in shapes for y in function(tf.ones(shape))]
@@ -81,23 +99,24 @@ def assert_same_sequence(got, want):
         np.testing.assert_allclose(a, b, rtol=1e-6, atol=0)
 
 
-@pytest.mark.parametrize("body", [seeded_draws, draws_in_a_loop])
+@pytest.mark.parametrize("body", [seeded_draws, draws_in_a_loop, draws_in_a_nest])
 def test_seeded_ops_keep_their_sequence_across_variants(enable, body):
     shapes = [(3, 7), (3, 7), (0,), (50,), (), (3, 7)]
     want = sequence(body, shapes)
     enable(min_nodes=1, strict=True)
     assert_same_sequence(sequence(body, shapes), want)
     run = observe.run(tf.function(body, autograph=False), tf.ones([4]))
-    assert not [op for op in run.left if "Random" in op]
+    assert (run.clusters, run.left) == (1, set())
 
 
-def test_a_fall_back_carries_the_sequence_on(enable):
-    shapes = [(5,), (1,) * 11 + (3,), (5,)]
-    want = sequence(seeded_draws, shapes)
+@pytest.mark.parametrize("body", [seeded_draws, draws_in_a_loop])
+def test_a_fall_back_carries_the_sequence_on(enable, body):
+    shapes = [(5,), (1,) * 11 + (7,), (6,)]
+    want = sequence(body, shapes)
     enable(min_nodes=1)
     before = spotweld.stats()["fallback_runs"]
     with pytest.warns(spotweld.SpotweldWarning):
-        assert_same_sequence(sequence(seeded_draws, shapes), want)
+        assert_same_sequence(sequence(body, shapes), want)
         assert spotweld.stats()["fallback_runs"] == before + 1
 
 
@@ -122,6 +141,30 @@ def test_ops_without_seeds_never_repeat(sw):
     functions = [tf.function(body), tf.function(body)]
     assert not observe.run(functions[0]).left
     assert len({tuple(y.numpy()) for f in functions * 3 for y in f()}) == 12
+
+
+def test_a_tf_keras_rnn_with_dropout_is_one_cluster(sw):
+    layer = tf_keras.layers.GRU(4, dropout=0.5, recurrent_dropout=0.5)
+    function, x = tf.function(lambda x: layer(x, training=True)), tf.ones([9, 3, 5])
+    layer.build(x.shape)
+    run = observe.run(function, x)
+    assert (run.clusters, run.left) == (1, set())
+    assert np.any(run.result != function(x))
+
+
+def test_a_loop_without_seeds_never_repeats(sw):
+    function = tf.function(lambda x: tf.map_fn(lambda _: tf.random.uniform([8]), x))
+    assert not observe.run(function, tf.ones(4)).left
+    assert len({tuple(row) for _ in range(3) for row in function(tf.ones(4)).numpy()}) == 12
+
+
+def test_a_draw_in_the_test_of_a_loop_keeps_its_sequence(enable):
+    def body(x):
+        return tf.while_loop(lambda _: tf.random.uniform([], seed=1) < 0.8, lambda h: [h + 1], [x])
+
+    want = sequence(body, [(2,)] * 4)
+    enable(min_nodes=1, strict=True)
+    assert_same_sequence(sequence(body, [(2,)] * 4), want)
 
 
 def test_a_session_has_one_sequence_for_all_fetches(enable):

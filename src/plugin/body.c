@@ -182,7 +182,7 @@ static void take_compute(builder *b, int node)
     const tf_node *def = n->def;
     piece draft = {.name = def->name, .op = def->op, .def = def, .is_live = n->support.has_effect};
 
-    draft.is_live |= plugin_is_seeded(def); /* Its counter moves. */
+    draft.is_live |= plugin_has_seeds(def); /* Its counters move. */
     for (int i = 0; i < def->input_count; i++) {
         value input = i < n->support.variables ? state_of(b, n, i)->now : value_of(b, def->in[i]);
         VEC_PUSH(arena, &draft.in, input);
@@ -313,13 +313,21 @@ static void write_input(builder *b, piece *p)
     VEC_PUSH(s->arena, &b->body.input_types, p->type);
 }
 
-static void write_piece(builder *b, const piece *p)
+static const char **inputs_of(const builder *b, const piece *p)
 {
-    mem_arena *arena = b->s->arena;
-    plugin_draft draft = draft_new(arena, p->name, p->op, NULL);
+    const char **inputs = MEM_NEW(b->s->arena, const char *, p->in.count);
 
     for (int i = 0; i < p->in.count; i++)
-        draft_input(&draft, draft_tensor(arena, p->in.at[i].piece->name, p->in.at[i].port));
+        inputs[i] = draft_tensor(b->s->arena, p->in.at[i].piece->name, p->in.at[i].port);
+    return inputs;
+}
+
+static void write_piece(builder *b, const piece *p, const char **inputs)
+{
+    plugin_draft draft = draft_new(b->s->arena, p->name, p->op, NULL);
+
+    for (int i = 0; i < p->in.count; i++)
+        draft_input(&draft, inputs[i]);
     for (int i = 0; i < p->after.count; i++)
         draft_control(&draft, p->after.at[i]->name);
     for (int i = 0; p->def && i < p->def->attr_count; i++)
@@ -338,23 +346,27 @@ static void write_piece(builder *b, const piece *p)
     draft_finish(&draft, &b->body.graph);
 }
 
-static void write_draw(builder *b, const piece *p, plugin_draw_writer *w)
+static void write_draws(builder *b, const piece *p, plugin_draw_writer *w)
 {
-    mem_arena *arena = b->s->arena;
-    const value *in = p->in.at;
-    plugin_draft draft =
-        plugin_start_draw(w, p->def, draft_tensor(arena, in[0].piece->name, in[0].port));
+    const char **inputs = inputs_of(b, p);
 
+    if (!plugin_is_draw(p->def)) {
+        plugin_feed_draws(w, p->def, inputs);
+        write_piece(b, p, inputs);
+        return;
+    }
+
+    plugin_draft draft = plugin_start_draw(w, p->def, inputs[0]);
     for (int i = 1; i < p->in.count; i++)
-        draft_input(&draft, draft_tensor(arena, in[i].piece->name, in[i].port));
+        draft_input(&draft, inputs[i]);
     for (int i = 0; i < p->after.count; i++)
         draft_control(&draft, p->after.at[i]->name);
     draft_finish(&draft, &b->body.graph);
 }
 
-static bool is_draw(const piece *p)
+static bool has_draws(const piece *p)
 {
-    return p->def && plugin_is_draw(p->def);
+    return p->def && plugin_has_draws(p->def);
 }
 
 static void write_output(builder *b, int index)
@@ -391,14 +403,14 @@ static void write_graph(builder *b)
         piece *p = b->pieces.at[i];
         if (p->is_live && p->is_input)
             write_input(b, p);
-        else if (p->is_live && !is_draw(p))
-            write_piece(b, p);
+        else if (p->is_live && !has_draws(p))
+            write_piece(b, p, inputs_of(b, p));
     }
 
     plugin_draw_writer w = {&b->body.graph, &b->body.draws, b->body.inputs.count, b->outputs.count};
     for (int i = 0; i < b->pieces.count; i++)
-        if (b->pieces.at[i]->is_live && is_draw(b->pieces.at[i]))
-            write_draw(b, b->pieces.at[i], &w);
+        if (b->pieces.at[i]->is_live && has_draws(b->pieces.at[i]))
+            write_draws(b, b->pieces.at[i], &w);
     for (int i = 0; i < b->outputs.count; i++)
         write_output(b, i);
     write_library(b);

@@ -133,15 +133,17 @@ void draft_functions(plugin_draft *draft, const char *name, const char **functio
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
 }
 
-void draft_scalar(plugin_draft *draft, int32_t value)
+void draft_constant(plugin_draft *draft, const ir_tensor *value)
 {
     mem_text tensor = {.arena = draft->fields.arena};
+    wire_bytes shape = encode_shape(tensor.arena, value->rank, value->dim);
+    size_t bytes = (size_t)(ir_tensor_count(value) * ir_dtype_size(value->dtype));
 
-    wire_put_varint(&tensor, TF_TENSOR_DTYPE, (uint64_t)tf_from_dtype(IR_I32));
-    wire_put_bytes(&tensor, TF_TENSOR_SHAPE, "", 0);
-    wire_put_bytes(&tensor, TF_TENSOR_CONTENT, &value, sizeof value);
+    wire_put_varint(&tensor, TF_TENSOR_DTYPE, (uint64_t)tf_from_dtype(value->dtype));
+    wire_put_bytes(&tensor, TF_TENSOR_SHAPE, shape.data, shape.length);
+    wire_put_bytes(&tensor, TF_TENSOR_CONTENT, value->data, bytes);
     put_bytes_attr(draft, "value", TF_VALUE_TENSOR, (wire_bytes){tensor.data, tensor.length});
-    draft_number(draft, "dtype", TF_VALUE_TYPE, tf_from_dtype(IR_I32));
+    draft_number(draft, "dtype", TF_VALUE_TYPE, tf_from_dtype(value->dtype));
 }
 
 void draft_copy(plugin_draft *draft, const tf_attr *attr)

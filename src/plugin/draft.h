@@ -26,7 +26,7 @@ void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t
 void draft_unknown_shapes(plugin_draft *draft, const char *name, int count);
 void draft_function(plugin_draft *draft, const char *name, const char *function);
 void draft_functions(plugin_draft *draft, const char *name, const char **functions, int count);
-void draft_scalar(plugin_draft *draft, int32_t value); /* The attributes of a Const. */
+void draft_constant(plugin_draft *draft, const ir_tensor *value); /* The attributes of a Const. */
 void draft_copy(plugin_draft *draft, const tf_attr *attr);
 
 /* Appends the node to a serialized GraphDef. */

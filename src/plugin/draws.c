@@ -6,9 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* TensorFlow moves a counter on by this many blocks for each element, however few it used. */
-enum { BLOCKS_PER_ELEMENT = 256 };
-enum { PHILOX = 1, TENSOR_ALIGNMENT = 64 };
+enum { TENSOR_ALIGNMENT = 64 };
 
 static const char *twin_of(const tf_node *def)
 {
@@ -18,7 +16,7 @@ static const char *twin_of(const tf_node *def)
                                                     : NULL;
 }
 
-static plugin_seeds seeds_of(const tf_node *def)
+plugin_seeds plugin_seeds_of(const tf_node *def)
 {
     return (plugin_seeds){(uint64_t)tf_int(def, "seed", 0), (uint64_t)tf_int(def, "seed2", 0)};
 }
@@ -28,12 +26,37 @@ bool plugin_is_draw(const tf_node *def)
     return twin_of(def) != NULL;
 }
 
-bool plugin_is_seeded(const tf_node *def)
+static bool are_set(plugin_seeds seeds)
 {
-    return plugin_is_draw(def) && (seeds_of(def).seed || seeds_of(def).seed2);
+    return seeds.seed || seeds.seed2;
 }
 
-static plugin_draft draft_twin(mem_arena *arena, const tf_node *def)
+static bool read_carried(const tf_node *def, size_t i, plugin_carried_draw *draw)
+{
+    const tf_attr *attr = tf_find_attr(def, PLUGIN_CARRIED_DRAWS);
+
+    if (!attr || !attr->bytes || attr->bytes->length / sizeof *draw <= i)
+        return false;
+    memcpy(draw, (const char *)attr->bytes->data + i * sizeof *draw, sizeof *draw);
+    return true;
+}
+
+bool plugin_has_draws(const tf_node *def)
+{
+    return plugin_is_draw(def) || tf_find_attr(def, PLUGIN_CARRIED_DRAWS);
+}
+
+bool plugin_has_seeds(const tf_node *def)
+{
+    plugin_carried_draw draw;
+
+    for (size_t i = 0; read_carried(def, i, &draw); i++)
+        if (are_set(draw.seeds))
+            return true;
+    return plugin_is_draw(def) && are_set(plugin_seeds_of(def));
+}
+
+plugin_draft plugin_draft_twin(mem_arena *arena, const tf_node *def)
 {
     plugin_draft draft = draft_new(arena, def->name, twin_of(def), NULL);
 
@@ -45,69 +68,87 @@ static plugin_draft draft_twin(mem_arena *arena, const tf_node *def)
 /* A session has one counter for an op, whatever is fetched; but its clusters differ by fetch. */
 bool plugin_supports_draw(const plugin_survey *s, const tf_node *def, tf_support *support)
 {
-    mem_text fields = draft_twin(s->arena, def).fields;
+    mem_text fields = plugin_draft_twin(s->arena, def).fields;
     tf_node twin = tf_read_node(s->arena, (wire_bytes){fields.data, fields.length});
     const char *reason;
 
-    return def->input_count > 0 && (s->is_function || !plugin_is_seeded(def)) &&
+    return def->input_count > 0 && (s->is_function || !plugin_has_seeds(def)) &&
            tf_supports(s->arena, s->graph, &twin, support, &reason);
 }
 
-static plugin_draft draft_beside(mem_arena *arena, const tf_node *def, const char *role,
-                                 const char *op, plugin_draft *reader)
+/* Returns its name. */
+static const char *write_state(plugin_draw_writer *w, int64_t length)
 {
-    const char *name = mem_format(arena, "%s/spotweld_%s", def->name, role);
-
-    if (reader)
-        draft_input(reader, name);
-    return draft_new(arena, name, op, NULL);
-}
-
-static void write_state(plugin_draw_writer *w, const tf_node *def, const char *role, int64_t length,
-                        plugin_draft *twin)
-{
-    plugin_draft draft = draft_beside(w->graph->arena, def, role, "_Arg", twin);
+    const char *name = mem_format(w->graph->arena, "spotweld_input_%d", w->next_input);
+    plugin_draft draft = draft_new(w->graph->arena, name, "_Arg", NULL);
 
     draft_number(&draft, "T", TF_VALUE_TYPE, tf_from_dtype(IR_U64));
     draft_number(&draft, "index", TF_VALUE_INT, w->next_input++);
     draft_shapes(&draft, "_output_shapes", 1, &length);
     draft_finish(&draft, w->graph);
+    return name;
+}
+
+static void write_output(plugin_draw_writer *w, const char *tensor, ir_dtype dtype)
+{
+    const char *name = mem_format(w->graph->arena, "spotweld_output_%d", w->next_output);
+    plugin_draft draft = draft_new(w->graph->arena, name, "_Retval", NULL);
+
+    draft_input(&draft, tensor);
+    draft_number(&draft, "T", TF_VALUE_TYPE, tf_from_dtype(dtype));
+    draft_number(&draft, "index", TF_VALUE_INT, w->next_output++);
+    draft_finish(&draft, w->graph);
 }
 
 static void write_size(plugin_draw_writer *w, const tf_node *def)
 {
-    plugin_draft output = draft_beside(w->graph->arena, def, "drawn", "_Retval", NULL);
-    plugin_draft size = draft_beside(w->graph->arena, def, "size", "Size", &output);
+    const char *name = mem_format(w->graph->arena, "%s/spotweld_size", def->name);
+    plugin_draft size = draft_new(w->graph->arena, name, "Size", NULL);
 
     draft_input(&size, def->name);
     draft_number(&size, "T", TF_VALUE_TYPE, tf_int(def, "dtype", tf_int(def, "Tout", 0)));
     draft_number(&size, "out_type", TF_VALUE_TYPE, tf_from_dtype(IR_I64));
     draft_finish(&size, w->graph);
-    draft_number(&output, "T", TF_VALUE_TYPE, tf_from_dtype(IR_I64));
-    draft_number(&output, "index", TF_VALUE_INT, w->next_output++);
-    draft_finish(&output, w->graph);
+    write_output(w, name, IR_I64);
 }
 
 plugin_draft plugin_start_draw(plugin_draw_writer *w, const tf_node *def, const char *shape)
 {
     mem_arena *arena = w->graph->arena;
-    plugin_draft twin = draft_twin(arena, def);
+    const char *name = mem_format(arena, "%s/spotweld_algorithm", def->name);
+    plugin_draft twin = plugin_draft_twin(arena, def),
+                 algorithm = draft_new(arena, name, "Const", NULL);
 
     draft_input(&twin, shape);
-    write_state(w, def, "key", 1, &twin);
-    write_state(w, def, "counter", 2, &twin);
-
-    plugin_draft algorithm = draft_beside(arena, def, "algorithm", "Const", &twin);
-    draft_scalar(&algorithm, PHILOX);
+    draft_input(&twin, write_state(w, 1));
+    draft_input(&twin, write_state(w, 2));
+    draft_input(&twin, name);
+    draft_constant(&algorithm, &(ir_tensor){IR_I32, .data = &(int32_t){PLUGIN_PHILOX}});
     draft_finish(&algorithm, w->graph);
-    if (plugin_is_seeded(def))
+    if (plugin_has_seeds(def))
         write_size(w, def);
-    VEC_PUSH(arena, w->draws, seeds_of(def));
+    VEC_PUSH(arena, w->draws, plugin_seeds_of(def));
     return twin;
 }
 
+void plugin_feed_draws(plugin_draw_writer *w, const tf_node *def, const char **inputs)
+{
+    plugin_carried_draw draw;
+
+    for (size_t i = 0; read_carried(def, i, &draw); i++) {
+        ERROR_ASSERT(draw.key >= 0 && draw.key < def->input_count);
+        ERROR_ASSERT(draw.counter >= 0 && draw.counter < def->input_count);
+        inputs[draw.key] = write_state(w, 1);
+        inputs[draw.counter] = write_state(w, 2);
+        if (are_set(draw.seeds))
+            write_output(w, draft_tensor(w->graph->arena, def->name, (int)draw.output), IR_U64);
+        draw.seeds.is_carried = true;
+        VEC_PUSH(w->graph->arena, w->draws, draw.seeds);
+    }
+}
+
 typedef struct {
-    bool is_seeded;
+    bool is_seeded, is_carried;
     uint64_t key, counter[2];
 } generator;
 
@@ -138,10 +179,10 @@ plugin_generators *plugin_generators_new(mem_arena *arena, wire_bytes seeds, int
         plugin_seeds own;
         memcpy(&own, (const char *)seeds.data + (size_t)i * sizeof own, sizeof own);
 
-        bool is_seeded = own.seed || own.seed2;
+        bool is_seeded = are_set(own), is_carried = own.is_carried;
         if (!is_seeded && getentropy(&own, sizeof own) != 0)
             error_raise(SW_INTERNAL, "the system gives no seed for a random op");
-        all->at[i] = (generator){is_seeded, own.seed, {0, own.seed2}};
+        all->at[i] = (generator){is_seeded, is_carried, own.seed, {0, own.seed2}};
         all->seeded_count += is_seeded;
     }
     *input_count += 2 * all->count;
@@ -189,7 +230,9 @@ void plugin_generators_finish(plugin_generators *generators, TF_Tensor *const *o
         if (!own->is_seeded)
             continue;
 
-        uint64_t blocks = *(const uint64_t *)tf.TensorData(*outputs++) * BLOCKS_PER_ELEMENT;
+        uint64_t word = *(const uint64_t *)tf.TensorData(*outputs++);
+        uint64_t blocks =
+            own->is_carried ? word - own->counter[0] : word * PLUGIN_BLOCKS_PER_ELEMENT;
         own->counter[0] += blocks;
         own->counter[1] += own->counter[0] < blocks;
     }

@@ -3,6 +3,7 @@
  *     gate -> reads of variables -> the functional node -> writes of variables -> its closers
  *
  * A closer keeps its name, as an Identity or a NoOp, so the rest of the graph does not change. */
+#include "plugin/draws.h"
 #include "plugin/rebuild.h"
 #include "plugin/regions.h"
 
@@ -11,8 +12,9 @@
 enum { SIGNATURE_IS_STATEFUL = 17, SIGNATURE_CONTROL_OUTPUT = 20 };
 
 /* Inside a unit a variable is a value, and for integers also the sum of its deltas so far. Each is
- * named by an edge from a node below zero. A stack's list is named by one from below those. */
-enum { STATE_VALUE, STATE_DELTA };
+ * named by an edge from a node below zero. A stack's list, and a draw's counter and key, are named
+ * by one from below those. */
+enum { STATE_VALUE, STATE_DELTA, STATE_KEY };
 
 typedef VEC(const char *) names;
 
@@ -65,15 +67,20 @@ static tf_edge state_of(const plugin_variable *v, int kind)
     return (tf_edge){-1 - v->id, kind};
 }
 
-static tf_edge state_of_stack(const writer *w, int stack)
+static tf_edge state_of_node(const writer *w, int node, int kind)
 {
-    return (tf_edge){-1 - w->s->variables.count - stack, STATE_VALUE};
+    return (tf_edge){-1 - w->s->variables.count - node, kind};
 }
 
-/* The StackV2 of that state, or less than zero for a variable's. */
-static int stack_behind(const writer *w, tf_edge state)
+/* The StackV2 or the draw that has this state; for any other edge, less than zero. */
+static int node_behind(const writer *w, tf_edge edge)
 {
-    return -1 - state.node - w->s->variables.count;
+    return -1 - edge.node - w->s->variables.count;
+}
+
+static bool is_of_draw(const writer *w, tf_edge edge)
+{
+    return node_behind(w, edge) >= 0 && plugin_is_draw(def_of(w, node_behind(w, edge)));
 }
 
 /* Goes back through the nodes that vanish. */
@@ -93,21 +100,29 @@ static tf_edge resolve(const writer *w, tf_edge edge)
     return edge;
 }
 
-/* Whether the edge comes from an earlier unit of the same branch, and so as an optional. */
-static bool is_passed(const writer *w, const site *at, tf_edge edge)
+/* The unit of this branch in which the edge starts, at any depth; or NULL. Outside that unit the
+ * value is an optional, once for each unit that it has left. */
+static const plugin_unit *source_unit(const writer *w, const site *at, tf_edge edge)
 {
-    const plugin_unit *home = edge.node < 0 ? NULL : w->r.spots[edge.node].home;
-
-    return home && home != at->unit && home->region == at->unit->region;
+    if (edge.node < 0 || at->unit->region->is_loop)
+        return NULL;
+    return plugin_unit_within(w->r.spots[edge.node].home, at->unit->region);
 }
 
 static int type_of(const writer *w, tf_edge edge)
 {
-    if (edge.node < 0 && stack_behind(w, edge) >= 0)
-        return TF_TYPE_VARIANT;
+    if (node_behind(w, edge) >= 0)
+        return is_of_draw(w, edge) ? tf_from_dtype(IR_U64) : TF_TYPE_VARIANT;
     if (edge.node < 0)
         return w->s->variables.at[-1 - edge.node]->type;
     return plugin_type(w->s, edge) % PLUGIN_REF;
+}
+
+/* Of a value that passes between the units of a branch, as their functions have it. */
+static int type_inside(const writer *w, const site *at, tf_edge edge)
+{
+    return w->r.spots[edge.node].home->region == at->unit->region ? type_of(w, edge)
+                                                                  : TF_TYPE_VARIANT;
 }
 
 static const char *define(sheet *on, tf_edge edge, const char *tensor)
@@ -180,7 +195,7 @@ static const char *unwrap(writer *w, sheet *on, tf_edge edge, const char *option
 {
     const char *name = new_name(w, def_of(w, edge.node)->name);
     plugin_draft draft = draft_new(w->s->arena, name, "OptionalGetValue", NULL);
-    int type = type_of(w, edge);
+    int type = type_inside(w, on->site, edge);
 
     draft_input(&draft, optional);
     draft_types(&draft, "output_types", (plugin_ints){&type, 1, 1});
@@ -191,15 +206,20 @@ static const char *unwrap(writer *w, sheet *on, tf_edge edge, const char *option
 
 static const char *value_of(writer *w, sheet *on, tf_edge edge);
 
-/* The shape of a list's elements that says nothing. */
-static const char *any_shape(writer *w, sheet *on, const char *owner)
+static const char *constant(writer *w, sheet *on, const char *owner, ir_tensor value)
 {
     const char *name = new_name(w, owner);
     plugin_draft draft = draft_new(w->s->arena, name, "Const", on->site ? NULL : w->device);
 
-    draft_scalar(&draft, -1);
+    draft_constant(&draft, &value);
     finish(w, on, &draft);
     return output(w, on, name, "output", 0);
+}
+
+/* The shape of a list's elements that says nothing. */
+static const char *any_shape(writer *w, sheet *on, const char *owner)
+{
+    return constant(w, on, owner, (ir_tensor){IR_I32, .data = &(int32_t){-1}});
 }
 
 static const char *start_stack(writer *w, sheet *on, int stack)
@@ -226,8 +246,10 @@ static const char *value_outside(writer *w, sheet *on, tf_edge edge)
         return passed;
     if (edge.node >= 0)
         return draft_tensor(w->s->arena, def_of(w, edge.node)->name, edge.port);
-    if (stack_behind(w, edge) >= 0)
-        return start_stack(w, on, stack_behind(w, edge));
+    if (is_of_draw(w, edge)) /* It stands in for what the cluster's kernel supplies. */
+        return constant(w, on, w->outermost, (ir_tensor){IR_U64, .data = &(uint64_t){0}});
+    if (node_behind(w, edge) >= 0)
+        return start_stack(w, on, node_behind(w, edge));
 
     const char *name = new_name(w, w->outermost);
     if (edge.port == STATE_DELTA) {
@@ -260,7 +282,7 @@ static const char *value_of(writer *w, sheet *on, tf_edge edge)
         return define(on, edge, value_outside(w, on, edge));
 
     const char *given = argument(w, on->site, edge);
-    return define(on, edge, is_passed(w, on->site, edge) ? unwrap(w, on, edge, given) : given);
+    return define(on, edge, source_unit(w, on->site, edge) ? unwrap(w, on, edge, given) : given);
 }
 
 static void set_state(writer *w, sheet *on, tf_edge state, const char *tensor)
@@ -330,7 +352,7 @@ static void write_stack_access(writer *w, sheet *on, int node, int stack)
     const char *op = pushes ? "TensorListPushBack" : "TensorListPopBack";
     const char *operand = pushes ? value_of(w, on, def->in[1]) : any_shape(w, on, def->name);
     plugin_draft draft = draft_new(w->s->arena, def->name, op, NULL);
-    tf_edge state = state_of_stack(w, stack), result = {node, 0};
+    tf_edge state = state_of_node(w, stack, STATE_VALUE), result = {node, 0};
 
     draft_input(&draft, value_of(w, on, state));
     draft_input(&draft, operand);
@@ -344,6 +366,56 @@ static void add_effect(writer *w, sheet *on, const char *name)
 {
     VEC_PUSH(w->s->arena, &on->effects, name);
     on->site->has_effect = true;
+}
+
+/* The lower word of a counter starts at zero, and no run draws enough to carry out of it. */
+static void move_counter(writer *w, sheet *on, int node)
+{
+    const char *owner = def_of(w, node)->name, *made[3];
+    uint64_t step[] = {PLUGIN_BLOCKS_PER_ELEMENT, 0};
+    tf_edge drawn = {node, 0}, counter = state_of_node(w, node, STATE_VALUE);
+    int word = tf_from_dtype(IR_U64);
+
+    for (int i = 0; i < BASE_COUNT(made); i++)
+        made[i] = new_name(w, owner);
+
+    plugin_draft draft = draft_new(w->s->arena, made[0], "Size", NULL);
+    draft_input(&draft, value_of(w, on, drawn));
+    draft_number(&draft, "T", TF_VALUE_TYPE, type_of(w, drawn));
+    draft_number(&draft, "out_type", TF_VALUE_TYPE, tf_from_dtype(IR_I64));
+    finish(w, on, &draft);
+
+    draft = draft_new(w->s->arena, made[1], "Cast", NULL);
+    draft_input(&draft, output(w, on, made[0], "output", 0));
+    draft_number(&draft, "SrcT", TF_VALUE_TYPE, tf_from_dtype(IR_I64));
+    draft_number(&draft, "DstT", TF_VALUE_TYPE, word);
+    finish(w, on, &draft);
+
+    draft = draft_new(w->s->arena, made[2], "Mul", NULL);
+    draft_input(&draft, output(w, on, made[1], "y", 0));
+    draft_input(&draft, constant(w, on, owner, (ir_tensor){IR_U64, 1, {2}, .data = step}));
+    draft_number(&draft, "T", TF_VALUE_TYPE, word);
+    finish(w, on, &draft);
+
+    const char *old = value_of(w, on, counter), *blocks = output(w, on, made[2], "z", 0);
+    set_state(w, on, counter, make(w, on, new_name(w, owner), "AddN", word, old, blocks));
+}
+
+static void write_draw(writer *w, sheet *on, int node)
+{
+    const tf_node *def = def_of(w, node);
+    plugin_draft twin = plugin_draft_twin(w->s->arena, def);
+    int32_t algorithm = PLUGIN_PHILOX;
+
+    draft_input(&twin, value_of(w, on, def->in[0]));
+    draft_input(&twin, value_of(w, on, state_of_node(w, node, STATE_KEY)));
+    draft_input(&twin, value_of(w, on, state_of_node(w, node, STATE_VALUE)));
+    draft_input(&twin, constant(w, on, def->name, (ir_tensor){IR_I32, .data = &algorithm}));
+    for (int i = 1; i < def->input_count; i++)
+        draft_input(&twin, value_of(w, on, def->in[i]));
+    finish(w, on, &twin);
+    define(on, (tf_edge){node, 0}, output(w, on, def->name, "output", 0));
+    move_counter(w, on, node);
 }
 
 /* A check that guards a node reports first. Other control edges mean nothing inside. */
@@ -370,7 +442,11 @@ static void write_compute(writer *w, sheet *on, int node)
 
 static int way_of(const writer *w, const site *at, int node)
 {
-    return (int)(w->r.spots[node].arm - at->unit->region->arms);
+    const plugin_arm *arm = w->r.spots[node].arm;
+
+    while (arm->region != at->unit->region)
+        arm = arm->parent;
+    return (int)(arm - at->unit->region->arms);
 }
 
 static void write_members(writer *w, site *at)
@@ -382,6 +458,8 @@ static void write_members(writer *w, site *at)
         int stack = plugin_stack_of(w->s, def_of(w, node));
         if (spot->unit && node == spot->unit->closers.at[0])
             write_unit(w, &at->sheets[way_of(w, at, node)], spot->unit);
+        else if (plugin_is_draw(def_of(w, node)))
+            write_draw(w, &at->sheets[way_of(w, at, node)], node);
         else if (role == ROLE_COMPUTE)
             write_compute(w, &at->sheets[way_of(w, at, node)], node);
         else if (stack >= 0)
@@ -419,7 +497,7 @@ static const char *wrap(writer *w, sheet *on, tf_edge edge, bool has_value)
     const char *name = new_name(w, def_of(w, edge.node)->name);
     const char *op = has_value ? "OptionalFromValue" : "OptionalNone";
     plugin_draft draft = draft_new(w->s->arena, name, op, NULL);
-    int type = type_of(w, edge);
+    int type = type_inside(w, on->site, edge);
 
     if (has_value) {
         draft_input(&draft, value_of(w, on, edge));
@@ -532,17 +610,13 @@ static const char *write_function(writer *w, sheet *on, plugin_ints inputs, plug
     return name;
 }
 
-/* A value of one of the branch's ways is outside it only as an optional. */
 static plugin_ints types_of(const writer *w, const site *at, plugin_edges edges)
 {
-    const plugin_region *region = at->unit->region;
     plugin_ints types = {0};
 
-    for (int i = 0; i < edges.count; i++) {
-        const plugin_unit *home = edges.at[i].node < 0 ? NULL : w->r.spots[edges.at[i].node].home;
-        bool is_optional = !region->is_loop && home && home->region == region;
-        VEC_PUSH(w->s->arena, &types, is_optional ? TF_TYPE_VARIANT : type_of(w, edges.at[i]));
-    }
+    for (int i = 0; i < edges.count; i++)
+        VEC_PUSH(w->s->arena, &types,
+                 source_unit(w, at, edges.at[i]) ? TF_TYPE_VARIANT : type_of(w, edges.at[i]));
     return types;
 }
 
@@ -582,6 +656,32 @@ static tf_edge predicate_of(const writer *w, const plugin_region *branch)
     return def_of(w, *member)->in[1];
 }
 
+static int64_t input_for(const site *at, tf_edge argument)
+{
+    const int *place = map_get(&at->places, &argument, sizeof argument);
+
+    ERROR_ASSERT(place);
+    return *place + !at->unit->region->is_loop;
+}
+
+static void list_draws(const writer *w, const site *at, plugin_draft *draft)
+{
+    mem_text list = {.arena = w->s->arena};
+
+    for (int i = 0; i < at->results.count; i++) {
+        tf_edge counter = at->results.at[i];
+        if (!is_of_draw(w, counter) || counter.port != STATE_VALUE)
+            continue;
+
+        plugin_carried_draw draw = {plugin_seeds_of(def_of(w, node_behind(w, counter))),
+                                    input_for(at, (tf_edge){counter.node, STATE_KEY}),
+                                    input_for(at, counter), i};
+        mem_text_add(&list, (const char *)&draw, sizeof draw);
+    }
+    if (list.length)
+        draft_string(draft, PLUGIN_CARRIED_DRAWS, (wire_bytes){list.data, list.length});
+}
+
 static void write_functional(writer *w, sheet *around, site *at)
 {
     const plugin_region *region = at->unit->region;
@@ -600,6 +700,7 @@ static void write_functional(writer *w, sheet *around, site *at)
     add_functions(w, at, &draft, is_case);
     if (!around->site) {
         draft_control(&draft, w->gate);
+        list_draws(w, at, &draft);
         draft_string(&draft, PLUGIN_REBUILT, (wire_bytes){pivot->name, strlen(pivot->name)});
     }
     finish(w, around, &draft);
@@ -616,7 +717,7 @@ static void define_results(writer *w, sheet *around, site *at)
             set_state(w, around, edge, tensor);
         else if (edge.node >= 0 && (!unit->region->is_loop || is_own_merge(w, at, edge)))
             define(around, edge, tensor);
-        if (!around->site && !unit->region->is_loop && is_own_merge(w, at, edge))
+        if (!around->site && source_unit(w, at, edge))
             *map_slot(&w->passed, &edge, sizeof edge) = (void *)tensor;
     }
     for (int i = 0; unit->region->is_loop && i < unit->closers.count; i++) {
@@ -638,7 +739,7 @@ static const char *write_writes(writer *w, sheet *around, const site *at)
 
     for (int i = 0; i < at->written.count; i++) {
         tf_edge state = at->written.at[i];
-        if (stack_behind(w, state) >= 0) {
+        if (node_behind(w, state) >= 0) {
             const char *list = value_of(w, around, state);
             *map_slot(&w->passed, &state, sizeof state) = (void *)list;
             continue;
@@ -664,7 +765,7 @@ static const char *write_writes(writer *w, sheet *around, const site *at)
         last = name;
     }
     for (int i = 0; i < at->written.count; i++)
-        if (stack_behind(w, at->written.at[i]) < 0)
+        if (node_behind(w, at->written.at[i]) < 0)
             w->uses[-1 - at->written.at[i].node] = (use){0};
     return last;
 }
@@ -757,6 +858,22 @@ static void find_invariants(writer *w)
     }
 }
 
+/* The value leaves each unit around it that the reader is not in. */
+static void note_exports(writer *w, tf_edge edge, plugin_unit *reader, map *exported)
+{
+    edge = resolve(w, edge);
+    if (w->s->nodes[edge.node].role == ROLE_CONSTANT)
+        return;
+    for (plugin_unit *home = w->r.spots[edge.node].home;
+         home && plugin_unit_within(reader, home->region) != home; home = home->home) {
+        int key[] = {edge.node, edge.port, home->time};
+        void **slot = map_slot(exported, key, sizeof key);
+        if (!*slot)
+            VEC_PUSH(w->s->arena, &w->exports[home->time], edge);
+        *slot = w;
+    }
+}
+
 /* Notes what the node takes from outside its outermost unit, and from an earlier unit. */
 static void note_inputs(writer *w, int node, plugin_unit *unit, map *exported)
 {
@@ -769,17 +886,11 @@ static void note_inputs(writer *w, int node, plugin_unit *unit, map *exported)
         if (!w->r.spots[def->in[i].node].home ||
             (i >= def->input_count && is_outermost_switch(w, def->in[i].node)))
             VEC_PUSH(w->s->arena, &w->awaited[outermost->time], def->in[i]);
-        if (i >= def->input_count)
-            continue;
-
-        tf_edge edge = resolve(w, def->in[i]);
-        const plugin_unit *home = w->r.spots[edge.node].home;
-        if (!home || w->s->nodes[edge.node].role == ROLE_CONSTANT ||
-            plugin_unit_within(unit, home->region) == home || map_get(exported, &edge, sizeof edge))
-            continue;
-        *map_slot(exported, &edge, sizeof edge) = w;
-        VEC_PUSH(w->s->arena, &w->exports[home->time], edge);
+        if (i < def->input_count)
+            note_exports(w, def->in[i], unit, exported);
     }
+    if (w->r.spots[node].unit && !unit->region->is_loop)
+        note_exports(w, predicate_of(w, unit->region), unit, exported);
 }
 
 const tf_graph *plugin_rebuild_frames(plugin_survey *s, map *left)

@@ -339,6 +339,15 @@ static bool can_move_access(const plugin_survey *s, int node, const plugin_arm *
     return n->replaces || !ir_is_float(tf_to_dtype(v->type));
 }
 
+/* A test gives no state back. */
+static bool is_in_a_test(const plugin_arm *arm)
+{
+    for (; arm; arm = arm->region->arms[0].parent)
+        if (arm->region->is_loop && arm == &arm->region->arms[ARM_TEST])
+            return true;
+    return false;
+}
+
 static bool can_hold(const plugin_regions *r, int node, const plugin_arm *arm)
 {
     const plugin_node *n = &r->s->nodes[node];
@@ -351,7 +360,7 @@ static bool can_hold(const plugin_regions *r, int node, const plugin_arm *arm)
     case ROLE_OUTSIDE: return is_structure(r->s, n->def) || plugin_stack_of(r->s, n->def) >= 0;
     case ROLE_CONSTANT:
     case ROLE_RELAY: return true;
-    case ROLE_COMPUTE: return !plugin_is_draw(n->def); /* A counter moves once in a run. */
+    case ROLE_COMPUTE: return !plugin_is_draw(n->def) || !is_in_a_test(arm);
     case ROLE_READ:
     case ROLE_SHAPE:
     case ROLE_ASSIGN:

@@ -142,6 +142,13 @@ static plugin_unit *first_needing(const player *p, int node, const plugin_region
     return first;
 }
 
+/* A unit may read what an earlier one of its region has made, so that lies in no later home. */
+static void move_forward(plugin_unit *unit, plugin_unit *home)
+{
+    for (; unit && (!unit->home || home->time < unit->home->time); unit = unit->previous)
+        unit->home = home;
+}
+
 static void find_homes(const player *p)
 {
     const plugin_regions *r = p->r;
@@ -156,8 +163,7 @@ static void find_homes(const player *p)
         if (!plugin_is_taken(region))
             continue;
         spot->home = first_needing(p, p->played.at[i], region);
-        if (spot->unit && (!spot->unit->home || spot->home->time < spot->unit->home->time))
-            spot->unit->home = spot->home;
+        move_forward(spot->unit, spot->home);
     }
     for (int i = 0; i < p->played.count; i++) {
         plugin_spot *spot = &r->spots[p->played.at[i]];
@@ -183,13 +189,6 @@ bool plugin_find_units(plugin_regions *r)
     play_graph(&p);
     if (p.played.count < s->count)
         return false;
-
-    /* What passes between the units of a branch does not also pass between those around them. */
-    for (int i = 0; i < r->regions.count; i++) {
-        plugin_region *around = plugin_region_around(r->regions.at[i]);
-        if (around && around->unit_count > 1 && r->regions.at[i]->unit_count > 1)
-            plugin_leave_region(around);
-    }
     find_homes(&p);
     return true;
 }
