@@ -376,6 +376,33 @@ static const ir_node *sum_of_products(pass_simplifier *s, const ir_node *n)
     return ops_reshape(s->g, ops_contract(s->g, ops_transpose(s->g, a, perm), b), &n->shape);
 }
 
+/* Whether it is x' * y for a few rows, or for several such batches. */
+static bool sums_few_rows(const pass_simplifier *s, const ir_node *product)
+{
+    const ir_node *a = product->in[0], *b = product->in[1];
+
+    if (product->shape.rank != 2 || !ops_is(a, OP_TRANSPOSE) || pass_is_shared(s, product))
+        return false;
+
+    double rows = sym_typical(a->shape.dim[0]), columns = sym_typical(b->shape.dim[1]);
+    return (ops_is(b, OP_CONCAT) && axis_of(b) == 0) ||
+           4 * sym_typical(b->shape.dim[0]) * (rows + columns) <= rows * columns;
+}
+
+/* The steps of an unrolled RNN each add such a product to a weight's gradient. As one product they
+ * pass over the gradient once. */
+static const ir_node *add_of_products(pass_simplifier *s, const ir_node *n)
+{
+    const ir_node *p = n->in[0], *q = n->in[1];
+
+    if (p->in[0]->dtype != q->in[0]->dtype || !sums_few_rows(s, p) || !sums_few_rows(s, q))
+        return NULL;
+
+    const ir_node *xs[] = {p->in[0]->in[0], q->in[0]->in[0]}, *ys[] = {p->in[1], q->in[1]};
+    const ir_node *a = ops_transpose(s->g, ops_concat(s->g, 2, xs, 0), (const int64_t[]){1, 0});
+    return ops_contract(s->g, a, ops_concat(s->g, 2, ys, 0));
+}
+
 /* clang-format off */
 const pass_identity pass_pattern_rules[] = {
     {"reshape-same",        "reshape",              .build = same_shape},
@@ -396,6 +423,7 @@ const pass_identity pass_pattern_rules[] = {
     {"reduce-ones",         "reduce",               .build = same_shape},
     {"scatter-all",         "scatter",              .build = scatter_to_all},
     {"sum-products",        "reduce(contract)",     .build = sum_of_products},
+    {"add-products",        "add(contract, contract)", .build = add_of_products},
     {0},
 };
 /* clang-format on */
