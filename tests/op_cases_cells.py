@@ -1,32 +1,12 @@
-"""Calls of Spotweld's own ops, beside the same in stock ops."""
+"""Calls of Spotweld's own ops, beside the same in stock ops, and of TensorFlow's fused cells."""
 
 import numpy as np
 import tensorflow as tf
 
-from op_calls import Call, cases
+from fuzz.cell_rules import plain_cell, plain_input_grad, plain_state_grad, plain_weight_grad
+from op_calls import Call, cases, corners
 
 DEFAULTS = dict.fromkeys(["keep_prob", "forget_bias", "state_is_tuple", "activation"])
-
-
-def plain_cell(x, h, c, w, b, forget_bias=1.0):
-    i, j, f, o = tf.split(tf.concat([x, h], 1) @ w + b, 4, 1)
-    it, jt, ft, ot = tf.sigmoid(i), tf.tanh(j), tf.sigmoid(f + forget_bias), tf.sigmoid(o)
-    ct = ft * c + it * jt
-    return ct, ot * tf.tanh(ct), it, jt, ft, ot, tf.tanh(ct)
-
-
-def plain_state_grad(c, dht, dct, it, jt, ft, ot, tanhct):
-    dc = dct + dht * ot * (1 - tanhct**2)
-    di, dj, df = dc * jt * it * (1 - it), dc * it * (1 - jt**2), dc * c * ft * (1 - ft)
-    return tf.concat([di, dj, df, dht * tanhct * ot * (1 - ot)], 1), dc * ft
-
-
-def plain_weight_grad(x, h, dgate):
-    return tf.transpose(tf.concat([x, h], 1)) @ dgate, tf.reduce_sum(dgate, 0)
-
-
-def plain_input_grad(dgate, w):
-    return tf.split(dgate @ tf.transpose(w), [-1, dgate.shape[1] // 4], 1)
 
 
 def call_like(d, plain, *shapes, **attrs):
@@ -66,3 +46,48 @@ def weight_grad(d):
 @cases("BasicLSTMCellInputGrad")
 def input_grad(d):
     yield call_like(d, plain_input_grad, (d.n, 20), (12, 20), keep_prob=None)
+
+
+def lstm_block_shapes(d, peephole=9):
+    return [(d.n, 3), (d.n, 9), (d.n, 9), (12, 36), *[(peephole,)] * 3, (36,)]
+
+
+def gru_block_shapes(d):
+    return [(d.n, 3), (d.n, 9), (12, 18), (12, 9), (18,), (9,)]
+
+
+def block_call(d, shapes, **attrs):
+    return Call(*(d.between(-1, 1, *shape) for shape in shapes), **attrs).close()
+
+
+@cases("LSTMBlockCell")
+def lstm_block(d):
+    yield block_call(d, lstm_block_shapes(d))
+    yield block_call(d, lstm_block_shapes(d), forget_bias=0.5, cell_clip=0.4, use_peephole=True)
+
+
+@cases("LSTMBlockCellGrad")
+def lstm_block_grad(d):
+    for use_peephole in (False, True):
+        yield block_call(d, lstm_block_shapes(d) + [(d.n, 9)] * 8, use_peephole=use_peephole)
+
+
+@corners("LSTMBlockCell")
+def lstm_block_corners(d):
+    yield block_call(d, lstm_block_shapes(d, peephole=2), cell_clip=-1.0)
+    yield block_call(d, [*lstm_block_shapes(d)[:-1], (35,)]).fails("b must have shape [36]")
+
+
+@cases("GRUBlockCell")
+def gru_block(d):
+    yield block_call(d, gru_block_shapes(d))
+
+
+@cases("GRUBlockCellGrad")
+def gru_block_grad(d):
+    yield block_call(d, gru_block_shapes(d) + [(d.n, 9)] * 4)
+
+
+@corners("GRUBlockCell")
+def gru_block_corners(d):
+    yield block_call(d, [(d.n, 4), *gru_block_shapes(d)[1:]]).fails("w_ru must have shape [13,18]")

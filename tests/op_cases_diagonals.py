@@ -1,7 +1,5 @@
 """Calls of the ops on diagonals."""
 
-import tensorflow as tf
-
 from op_calls import Call, cases, corners, i32
 
 ALIGNMENTS = ["LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT"]

@@ -290,6 +290,32 @@ def test_an_rnn_multiplies_for_many_steps_at_once(sw, tmp_path):
     assert sw.stats()["packings"] - stats["packings"] <= 4
 
 
+def test_cut_up_weights_and_fused_cells_have_their_gradients_made_at_once(sw, tmp_path):
+    def cut_up(x, h, w):
+        left, right = tf.split(w[5:], 2, 1)
+        return tf.tanh(x @ w[:5, :8] + h @ left[:, :8]) * (h @ right[:, :8])
+
+    def fused(x, h, w):
+        return sw.ops.basic_lstm_cell(x, h, h, w, tf.zeros(32))[1]
+
+    sw.enable(min_nodes=1, strict=True, trace_file=str(tmp_path / "trace.json"))
+    for cell, in_each_step in ((cut_up, 4), (fused, 2)):
+
+        def fn(x, w, cell=cell):
+            def last():
+                rows = tf.TensorArray(tf.float32, tf.shape(x)[0], element_shape=[3, 5]).unstack(x)
+                return repeat(rows.size(), lambda i, h: [cell(rows.read(i), h, w)], tf.ones([3, 8]))
+
+            return with_gradients(lambda: last()[0], x, w)
+
+        w, counts = normal(13, 32) / 3, []
+        compiled = agree(fn, [(normal(4, 3, 5), w)], [*map(tf.TensorSpec, ([None, 3, 5], w.shape))])
+        for steps in (1, 5, 6):
+            compiled(normal(steps, 3, 5), w)
+            counts.append(sum("contraction" in n for n in kernels_run(tmp_path / "trace.json")))
+        assert np.diff(counts, 2) == [in_each_step]
+
+
 def test_keras_recurrent_layers(sw):
     layers = keras.layers
     model = keras.Sequential(
@@ -309,4 +335,4 @@ def test_keras_recurrent_layers(sw):
 
 
 def test_random_loops_and_branches():
-    assert list(flow.search(range(4))) == []
+    assert list(flow.search([0, 1, 2, 27])) == []

@@ -11,6 +11,7 @@ from fuzz.builder import Builder, Rejected
 from fuzz.check import Invalid, Trial, difference, taken_ops
 from fuzz.generate import generate
 from fuzz.makers import MAKERS, WITHOUT_MAKER
+from fuzz.makers.cells import OWN_CALLS
 from fuzz.program import program_of
 from fuzz.shrink import shrink
 
@@ -35,7 +36,9 @@ def test_every_maker_makes_its_op():
         b = Builder(seed)
         with suppress(Rejected):
             MAKERS[op].make(b, op)
-        return any(f"raw.{op}(" in statement.text for statement in b.statements)
+        return any(
+            f"{OWN_CALLS.get(op, f'raw.{op}')}(" in statement.text for statement in b.statements
+        )
 
     ops = [name for name in MAKERS if not name.islower()]
     assert not [op for op in ops if not any(makes_it(op, seed) for seed in range(50))]
@@ -86,3 +89,24 @@ def test_shrinking_leaves_only_the_culprit_in_a_script_that_runs(python):
     assert "cumsum" in statement.text and source.data[0].shape == (2, 2)
     eager, compiled = python(small.script({"min_nodes": 1})).stdout.split("spotweld")
     assert eager.split() == ["eager", *compiled.split()]
+
+
+def test_a_loop_has_the_bounds_of_its_steps():
+    x = np.array([0.1, -2.0], np.float32)
+    lines = "x0 * x0", "v0 - 1.0", "repeat(2, BODY(c0 x0: v1), [x0], False)[0]"
+    expected = expected_of(*lines, x0=x, c0=np.array(0, np.int32))
+    right = (x * x - 1) ** 2 - 1
+    assert difference(expected, [right]) is None
+    assert difference(expected, [np.nextafter(right, np.float32(0))])
+
+
+def test_shrinking_reaches_into_a_loop():
+    def fails(program):
+        with suppress(Invalid):
+            return "Cumsum" in Trial(program).ops and "repeat" in program.statements[-1].text
+        return False
+
+    lines = "x0 * x0", "tf.cumsum(v0)", "v1 - 1.0", "repeat(2, BODY(c0 x0: v2), [x0], False)[0]"
+    small = shrink(program_of(*lines, x0=np.ones(9, np.float32), c0=np.array(0, np.int32)), fails)
+    inside, _ = small.statements
+    assert "cumsum" in inside.text

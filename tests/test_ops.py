@@ -8,6 +8,7 @@ import re
 
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 import observe
 import op_cases_cells  # noqa: F401
@@ -180,6 +181,23 @@ def test_unknown_ranks_small_sizes_and_errors(series, whole_graphs, sw):
             found = outcome_faults(op, call, want, function, given)
             faults += [f"call {i}, n = {n}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)
+
+
+def test_ops_of_several_outputs_are_taken_inside_a_branch(sw):
+    """There the importer needs the names of the outputs, which library.c lists."""
+    ops = [op for op in OPS if len(op_def_registry.get(op).output_arg) > 1]
+    calls = [(op, calls_of(CASES, op, usual_dtype(op), 5)[0]) for op in ops]
+    inner = as_function(calls, lambda shape: shape)
+
+    def fn(flag, *given):
+        def total():
+            return sum(tf.math.count_nonzero(y) for y in tf.nest.flatten(inner(*given)))
+
+        return tf.cond(flag, total, lambda: tf.constant(0, tf.int64))
+
+    run = observe.run(tf.function(fn, autograph=False), tf.constant(True), *arguments(calls))
+    assert not run.left
+    assert set(ops) <= {n.op for f in run.bodies()[0].library.function for n in f.node_def}
 
 
 def traces(op, call):

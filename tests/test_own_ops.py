@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.python.framework import op_def_library
 
 import observe
-from op_cases_cells import DEFAULTS, plain_cell
+from fuzz.cell_rules import plain_cell
+from op_cases_cells import DEFAULTS
 from spotweld import ops
 
 
@@ -70,18 +71,20 @@ def test_a_graphdef_imports_and_has_a_gradient(sw):
     assert_allclose(got[1], gradients(lambda *x: plain_cell(*x)[1], inputs)[0], atol=1e-6)
 
 
-def test_the_weight_and_its_gradient_are_tagged(sw, tmp_path):
+def test_the_format_pass_reads_the_tags_of_the_weight_and_its_gradient(sw, tmp_path):
+    """golden/formats/lstm-gradients.ir has the whole of what it makes of them."""
     sw.enable(min_nodes=1, strict=True, dump_dir=str(tmp_path))
     x, h, _, w, _ = cell_inputs()
-    dgate = tf.ones([3, 20])
-    for call, *inputs in (
-        (ops.basic_lstm_cell_input_grad, dgate, w),
-        (ops.basic_lstm_cell_weight_grad, x, h, dgate),
+    dgate, turned = tf.ones([3, 20]), tf.transpose(w)
+    for stored, call, *inputs in (
+        ("HWCN", ops.basic_lstm_cell_input_grad, dgate, w),
+        ("HWNC", lambda d, v: ops.basic_lstm_cell_input_grad(d, tf.transpose(v)), dgate, turned),
+        ("HWCN", ops.basic_lstm_cell_weight_grad, x, h, dgate),
     ):
-        before = set(tmp_path.rglob("*"))
+        before = set(tmp_path.rglob("*formats*"))
         tf.function(call, autograph=False)(*inputs)
-        dumps = [path for path in set(tmp_path.rglob("*")) - before if path.is_file()]
-        assert any('format="HWCN"' in path.read_text() for path in dumps)
+        dumps = set(tmp_path.rglob("*formats*")) - before
+        assert any(f'format="HWCN", stored="{stored}"' in path.read_text() for path in dumps)
 
 
 def test_bad_arguments_are_named():

@@ -1,9 +1,7 @@
 /* Spotweld's own ops: the identity matrix, and an LSTM cell with the parts of its gradient. */
-#include "ops/lower.h"
+#include "ops/cells.h"
 
 #include <string.h>
-
-enum { GATES = 4 };
 
 const ir_node *ops_lower_eye(ir_graph *g, const ir_node *n)
 {
@@ -38,9 +36,8 @@ static void need_settings(ir_graph *g, const ir_node *n)
         ir_reject(g, n, "the activation must be tanh, not %s", activation);
 }
 
-/* A size that is NULL may be any. */
-static void need_matrix(ir_graph *g, const ir_node *n, const ir_node *x, const sym *rows,
-                        const sym *columns, const char *what)
+void ops_need_matrix(ir_graph *g, const ir_node *n, const ir_node *x, const sym *rows,
+                     const sym *columns, const char *what)
 {
     ops_need_rank(g, n, x, 2, what);
 
@@ -50,7 +47,17 @@ static void need_matrix(ir_graph *g, const ir_node *n, const ir_node *x, const s
                   ops_shape_text(g, x));
 }
 
-static int result_of(ir_graph *g, const ir_node *n, int count)
+void ops_need_vector(ir_graph *g, const ir_node *n, const ir_node *x, const sym *length,
+                     const char *what)
+{
+    if (!length)
+        ops_need_rank(g, n, x, 1, what);
+    else if (!ops_ask_same_shape(&x->shape, &(ir_shape){1, {length}}))
+        ir_reject(g, n, "%s must have shape [%lld], not %s", what, ops_hint(length),
+                  ops_shape_text(g, x));
+}
+
+int ops_result_of(ir_graph *g, const ir_node *n, int count)
 {
     int64_t result = ir_int(n, "result", 0);
 
@@ -59,7 +66,7 @@ static int result_of(ir_graph *g, const ir_node *n, int count)
     return (int)result;
 }
 
-static const ir_node *widened(ir_graph *g, const ir_node *x)
+const ir_node *ops_widened(ir_graph *g, const ir_node *x)
 {
     return ops_cast(g, x, ir_accumulator(x->dtype));
 }
@@ -69,11 +76,22 @@ static const ir_node *transposed(ir_graph *g, const ir_node *x)
     return ops_transpose(g, x, (const int64_t[]){1, 0});
 }
 
+const ir_node *ops_times_rows(ir_graph *g, const ir_node *a, const ir_node *w, const sym *first,
+                              const sym *rows)
+{
+    return ops_contract(g, a, transposed(g, ops_slice(g, w, 0, first, rows, 1)));
+}
+
+const ir_node *ops_gate(ir_graph *g, const ir_node *sums, const sym *width, int i)
+{
+    return ops_slice(g, sums, 1, sym_times(width, i), width, 1);
+}
+
 /* [x|h], from the first two inputs. */
 static const ir_node *joined(ir_graph *g, const ir_node *n)
 {
-    need_matrix(g, n, n->in[0], NULL, NULL, "x");
-    need_matrix(g, n, n->in[1], n->in[0]->shape.dim[0], NULL, "h");
+    ops_need_matrix(g, n, n->in[0], NULL, NULL, "x");
+    ops_need_matrix(g, n, n->in[1], n->in[0]->shape.dim[0], NULL, "h");
     return ops_concat(g, 2, n->in, 1);
 }
 
@@ -81,26 +99,26 @@ const ir_node *ops_lower_lstm_cell(ir_graph *g, const ir_node *n)
 {
     need_settings(g, n);
 
-    const ir_node *xh = joined(g, n), *c = n->in[2], *w = n->in[3], *b = n->in[4], *z[GATES];
-    const sym *hidden = n->in[1]->shape.dim[1], *width = sym_times(hidden, GATES);
-    need_matrix(g, n, c, xh->shape.dim[0], hidden, "c");
-    need_matrix(g, n, w, xh->shape.dim[1], width, "w");
-    if (!ops_ask_same_shape(&b->shape, &(ir_shape){1, {width}}))
-        ir_reject(g, n, "b must have shape [%lld], not %s", ops_hint(width), ops_shape_text(g, b));
+    const ir_node *xh = joined(g, n), *c = n->in[2], *w = n->in[3], *b = n->in[4],
+                  *z[OPS_LSTM_GATES];
+    const sym *hidden = n->in[1]->shape.dim[1], *width = sym_times(hidden, OPS_LSTM_GATES);
+    ops_need_matrix(g, n, c, xh->shape.dim[0], hidden, "c");
+    ops_need_matrix(g, n, w, xh->shape.dim[1], width, "w");
+    ops_need_vector(g, n, b, width, "b");
 
     const ir_node *sums = ops_contract(g, xh, w);
-    sums = ops_binary(g, OP_ADD, sums, widened(g, b));
-    for (int i = 0; i < GATES; i++)
-        z[i] = ops_slice(g, sums, 1, sym_times(hidden, i), hidden, 1);
+    sums = ops_binary(g, OP_ADD, sums, ops_widened(g, b));
+    for (int i = 0; i < OPS_LSTM_GATES; i++)
+        z[i] = ops_gate(g, sums, hidden, i);
 
     const ir_node *bias = ops_scalar(g, sums->dtype, ir_float(n, "forget_bias", 1));
-    c = widened(g, c);
+    c = ops_widened(g, c);
 
     /* The first seven names end up as the results; `h` and `t` start as anything. */
     const ir_node *operands[] = {c, c, z[0], z[1], z[2], z[3], c, bias};
     const char *text = "c h i j f o t bias: i = sigmoid(i); j = tanh(j); f = sigmoid(f + bias);"
                        "o = sigmoid(o); c = f * c + i * j; t = tanh(c); h = o * t";
-    return ops_cast(g, ops_formula_operand(g, text, operands, result_of(g, n, 7)), n->dtype);
+    return ops_cast(g, ops_formula_operand(g, text, operands, ops_result_of(g, n, 7)), n->dtype);
 }
 
 const ir_node *ops_lower_lstm_state_grad(ir_graph *g, const ir_node *n)
@@ -110,27 +128,28 @@ const ir_node *ops_lower_lstm_state_grad(ir_graph *g, const ir_node *n)
                        "di = dc * j * i * (1 - i); j = dc * i * (1 - j * j); i = di;"
                        "o = dh * t * o * (1 - o); t = dc * f; f = dc * c * f * (1 - f)";
     enum { FIRST_GATE = 3, PREVIOUS_STATE = 7 }; /* The names that end up as their gradients. */
-    const ir_node *operands[BASE_COUNT(names)], *parts[GATES];
+    const ir_node *operands[BASE_COUNT(names)], *parts[OPS_LSTM_GATES];
 
     need_settings(g, n);
-    need_matrix(g, n, n->in[0], NULL, NULL, "c");
+    ops_need_matrix(g, n, n->in[0], NULL, NULL, "c");
     for (int i = 0; i < BASE_COUNT(names); i++) {
-        need_matrix(g, n, n->in[i], n->in[0]->shape.dim[0], n->in[0]->shape.dim[1], names[i]);
-        operands[i] = widened(g, n->in[i]);
+        ops_need_matrix(g, n, n->in[i], n->in[0]->shape.dim[0], n->in[0]->shape.dim[1], names[i]);
+        operands[i] = ops_widened(g, n->in[i]);
     }
-    if (result_of(g, n, 2) == 1)
+    if (ops_result_of(g, n, 2) == 1)
         return ops_cast(g, ops_formula_operand(g, text, operands, PREVIOUS_STATE), n->dtype);
-    for (int i = 0; i < GATES; i++)
+    for (int i = 0; i < OPS_LSTM_GATES; i++)
         parts[i] = ops_cast(g, ops_formula_operand(g, text, operands, FIRST_GATE + i), n->dtype);
-    return ops_concat(g, GATES, parts, 1);
+    return ops_concat(g, OPS_LSTM_GATES, parts, 1);
 }
 
 const ir_node *ops_lower_lstm_weight_grad(ir_graph *g, const ir_node *n)
 {
     const ir_node *xh = joined(g, n), *dgate = n->in[2];
 
-    need_matrix(g, n, dgate, xh->shape.dim[0], sym_times(n->in[1]->shape.dim[1], GATES), "dgate");
-    if (result_of(g, n, 2) == 1)
+    ops_need_matrix(g, n, dgate, xh->shape.dim[0],
+                    sym_times(n->in[1]->shape.dim[1], OPS_LSTM_GATES), "dgate");
+    if (ops_result_of(g, n, 2) == 1)
         return ops_drop_axes(g, ops_reduce(g, OP_ADD, dgate, 1), 1);
     return ops_cast(g, ops_contract(g, transposed(g, xh), dgate), n->dtype);
 }
@@ -141,16 +160,16 @@ const ir_node *ops_lower_lstm_input_grad(ir_graph *g, const ir_node *n)
     const ir_node *dgate = n->in[0], *w = n->in[1];
 
     need_settings(g, n);
-    need_matrix(g, n, dgate, NULL, NULL, "dgate");
-    need_matrix(g, n, w, NULL, dgate->shape.dim[1], "w");
+    ops_need_matrix(g, n, dgate, NULL, NULL, "dgate");
+    ops_need_matrix(g, n, w, NULL, dgate->shape.dim[1], "w");
 
-    const sym *hidden = sym_div(w->shape.dim[1], ir_size(g, GATES));
-    if (!sym_ask_eq(sym_times(hidden, GATES), w->shape.dim[1]) ||
+    const sym *hidden = sym_div(w->shape.dim[1], ir_size(g, OPS_LSTM_GATES));
+    if (!sym_ask_eq(sym_times(hidden, OPS_LSTM_GATES), w->shape.dim[1]) ||
         !sym_ask_le(hidden, w->shape.dim[0]))
         ir_reject(g, n, "w must have shape [I + H, 4H], not %s", ops_shape_text(g, w));
 
     const sym *inputs = sym_sub(w->shape.dim[0], hidden);
-    w = result_of(g, n, 2) ? ops_slice(g, w, 0, inputs, hidden, 1)
-                           : ops_slice(g, w, 0, ir_size(g, 0), inputs, 1);
-    return ops_cast(g, ops_contract(g, dgate, transposed(g, w)), n->dtype);
+    if (ops_result_of(g, n, 2))
+        return ops_cast(g, ops_times_rows(g, dgate, w, inputs, hidden), n->dtype);
+    return ops_cast(g, ops_times_rows(g, dgate, w, ir_size(g, 0), inputs), n->dtype);
 }

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+enum { DEEPEST = 4 }; /* Of the expressions that are looked into. */
+
 typedef struct {
     mem_arena *arena;
     ir_graph *outer;
@@ -25,8 +27,6 @@ typedef struct {
 
 static bool is_invariant(const batcher *b, const ir_node *n, int depth)
 {
-    enum { DEEPEST = 4 };
-
     if (ops_is(n, OP_INPUT))
         return b->old->outputs.at[ir_int(n, "index", 0)] == n;
     for (int i = 0; i < n->input_count; i++)
@@ -66,12 +66,42 @@ static bool is_projection(const batcher *b, const ir_node *n)
            is_invariant(b, n->in[1], 0);
 }
 
-static bool is_row_sum(const batcher *b, const ir_node *n)
+static const ir_node *untagged(const ir_node *n)
 {
-    bool sums_rows = is_product(n, true) && !ir_int(n, "transpose_b", 0);
+    return ops_is(n, OP_TAG) ? n->in[0] : n;
+}
 
-    return b->readers[n->id] == 1 &&
-           (sums_rows || (ops_is(n, OP_BIAS_ADD_GRAD) && ir_is_float(n->dtype)));
+static bool sums_rows(const ir_node *n)
+{
+    return (is_product(n, true) && !ir_int(n, "transpose_b", 0)) ||
+           ops_is(n, OP_LSTM_WEIGHT_GRAD) || (ops_is(n, OP_BIAS_ADD_GRAD) && ir_is_float(n->dtype));
+}
+
+/* These put together the gradient of a weight that the step cuts up. They commute with a sum. */
+static bool is_linear(const ir_node *n)
+{
+    return ops_is(n, OP_TAG) || ops_is(n, OP_ADD_N) || ops_is(n, OP_JOIN) || ops_is(n, OP_STACK) ||
+           ops_is(n, OP_STRIDED_SLICE_GRAD);
+}
+
+static bool is_row_sum(const batcher *b, const ir_node *n, int depth)
+{
+    if (b->readers[n->id] != 1 || depth > DEEPEST || !ir_is_float(n->dtype))
+        return false;
+    for (int i = 0; is_linear(n) && i < n->input_count; i++) {
+        const ir_node *x = n->in[i];
+        if (ir_is_float(x->dtype) ? !is_row_sum(b, x, depth + 1) : !is_invariant(b, x, 0))
+            return false;
+    }
+    return is_linear(n) || sums_rows(n);
+}
+
+/* Whether it multiplies each row of its first input by a matrix that is likely to stay. */
+static bool is_row_product(const batcher *b, const ir_node *n)
+{
+    if (b->readers[n->id] != 1 || !(is_product(n, false) || ops_is(n, OP_LSTM_INPUT_GRAD)))
+        return false;
+    return is_invariant(b, n->in[1], 0) || ops_is(untagged(n->in[1]), OP_LIST_LAST);
 }
 
 /* Whether nothing in the loop reads the state, and all that it gains can wait. */
@@ -82,16 +112,13 @@ static bool can_defer(const batcher *b, int state)
 
     if (b->readers[sum->id] != 1 || b->readers[next->id] != 1)
         return false;
-    if (ops_is(next, OP_LIST_ADD_AT)) {
-        const ir_node *term = next->in[2];
-        return next->in[0] == sum && b->readers[term->id] == 1 && is_product(term, false) &&
-               (is_invariant(b, term->in[1], 0) || ops_is(term->in[1], OP_LIST_LAST));
-    }
+    if (ops_is(next, OP_LIST_ADD_AT))
+        return next->in[0] == sum && is_row_product(b, next->in[2]);
     if (!ops_is(next, OP_ADD_N) && !is_binary(next, "add"))
         return false;
     for (int i = 0; i < next->input_count; i++) {
         uses += next->in[i] == sum;
-        if (next->in[i] != sum && !is_row_sum(b, next->in[i]))
+        if (next->in[i] != sum && !is_row_sum(b, next->in[i], 0))
             return false;
     }
     return uses == 1;
@@ -111,25 +138,35 @@ static void note(const batcher *b, ir_nodes *nodes, const ir_node *n)
         VEC_PUSH(b->arena, nodes, n);
 }
 
-/* Returns whether it has a product. */
+/* These two return whether there is a product. */
+static bool note_terms(batcher *b, const ir_node *n)
+{
+    bool has_product = sums_rows(n) && n->input_count > 1;
+
+    for (int i = 0; i < n->input_count; i++) {
+        const ir_node *x = n->in[i];
+        if (sums_rows(n))
+            note(b, &b->items, x);
+        else if (ir_is_float(x->dtype))
+            has_product |= note_terms(b, x);
+        else if (!ops_is(x, OP_CONST))
+            note(b, &b->shared, x);
+    }
+    return has_product;
+}
+
 static bool note_operands(batcher *b, int state)
 {
     const ir_node *next = b->old->outputs.at[state];
-    bool has_product = false;
 
     if (ops_is(next, OP_LIST_ADD_AT)) {
         note(b, &b->items, next->in[1]);
         note(b, &b->items, next->in[2]->in[0]);
-        note(b, &b->shared, next->in[2]->in[1]);
+        note(b, &b->shared, untagged(next->in[2]->in[1]));
         note(b, &b->shared, next->in[3]);
         return true;
     }
-    for (int i = 0; i < next->input_count; i++) {
-        has_product |= ops_is(next->in[i], OP_MATMUL);
-        for (int k = 0; k < next->in[i]->input_count; k++)
-            note(b, &b->items, next->in[i]->in[k]);
-    }
-    return has_product;
+    return note_terms(b, next);
 }
 
 /* Plain sums of rows alone are cheaper in the step, where they fuse. */

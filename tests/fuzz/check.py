@@ -18,8 +18,9 @@ from tensorflow.python.eager import context
 import spotweld
 from spotweld import _library
 
+from . import cell_rules  # noqa: F401
 from .bounds import is_nan, order
-from .oracle import Expected, Oracle
+from .oracle import FUNCTIONS, Expected, Oracle
 from .program import Program, array_of
 from .rules import Undecidable
 
@@ -28,6 +29,7 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
+CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
 FUSION_KINDS = ("map", "row", "column", "contraction", "bundle")
 
 
@@ -134,16 +136,16 @@ class Trial:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        function, variables = program.load()
         try:
+            function, variables = program.load()
             self.function = function.get_concrete_function()
-        except (ValueError, TypeError, LookupError, tf.errors.OpError) as error:
+        except (ValueError, TypeError, LookupError, SyntaxError, tf.errors.OpError) as error:
             raise Invalid from error
         self.variables = list(variables.values())
         self.initial = [variable.read_value() for variable in self.variables]
         self.writes = any(statement.is_effect for statement in program.statements)
         oracle = Oracle(self.function.graph, self.variables)
-        self.ops = Counter(op.type for op in oracle.ops)
+        self.ops = Counter(oracle.function.op_types())
         self.calls: dict[int, tuple[list[tf.Tensor], Expected]] = {}
         for call in range(program.calls):
             arguments = program.arguments(call)
@@ -185,7 +187,7 @@ def check_one(trial: Trial, options: Options) -> Fault | None:
         return Fault(*found, options)
     if spotweld.stats()["fallback_runs"] != fallbacks:
         return Fault("fall-back", "a cluster ran in TensorFlow", options)
-    if left := ops & taken_ops() - PLUMBING:
+    if left := ops & (taken_ops() | CONTROL_FLOW) - PLUMBING:
         return Fault("left to TensorFlow", ", ".join(sorted(left)), options)
     if options.get("threads", 1) > 1 and trial.is_large():
         enable(options | {"threads": 1})

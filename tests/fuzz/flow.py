@@ -2,8 +2,8 @@
 
     python -m tests.fuzz.flow FIRST_SEED COUNT
 
-The main fuzzer tests arithmetic. Here that is tame, in float64, and no choice depends on it, so one
-tight tolerance serves every program.
+The main fuzzer has any arithmetic in shallow nests. Here the nests are deep. The arithmetic is
+tame, in float64, and no choice depends on it, so one tight tolerance serves every program.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import tensorflow as tf
 
 import spotweld
 
-from .check import enable, watching_ops
+from .check import CONTROL_FLOW, enable, watching_ops
 
 WIDTH, LENGTH = 3, 4
 SETTINGS = ({"level": 3, "threads": 3}, {"level": 1}, {"isa": "reference", "level": 0})
@@ -131,7 +131,7 @@ def arguments_of(rows: int, steps: int) -> list[tf.Tensor]:
     return [*(tf.constant(generator.uniform(-1, 1, s)) for s in shapes), tf.constant(steps)]
 
 
-def fault_of(seed: int, may_leave: bool) -> str | None:
+def fault_of(seed: int) -> str | None:
     names = {"tf": tf}
     exec(source_of(seed), names)
     calls = [arguments_of(*call) for call in CALLS]
@@ -144,8 +144,7 @@ def fault_of(seed: int, may_leave: bool) -> str | None:
             enable(options)
             with watching_ops() as ops:
                 results = [traced(*call) for call in calls]
-            left = ops & {"Switch", "While", "StatelessWhile", "If", "StatelessIf", "Case"}
-            if left and not may_leave:
+            if left := ops & CONTROL_FLOW:
                 return f"{sorted(left)} left to TensorFlow"
             for got, wanted in zip(*map(tf.nest.flatten, (results, expected)), strict=True):
                 got, wanted = got.numpy(), wanted.numpy()
@@ -159,13 +158,12 @@ def fault_of(seed: int, may_leave: bool) -> str | None:
     return None
 
 
-def search(seeds: Iterable[int], may_leave: bool = False) -> Iterator[str]:
-    """The plug-in leaves a few tangles of branches to TensorFlow; `may_leave` accepts that."""
+def search(seeds: Iterable[int]) -> Iterator[str]:
     for seed in seeds:
-        if fault := fault_of(seed, may_leave):
+        if fault := fault_of(seed):
             yield f"# seed {seed}: {fault}\n{source_of(seed)}"
 
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    sys.exit("\n\n".join(search(range(first, first + count), may_leave=True)) or None)
+    sys.exit("\n\n".join(search(range(first, first + count))) or None)

@@ -11,13 +11,15 @@ from .builder import Builder, Rejected
 from .makers import MAKERS
 from .program import ARGUMENT, Data, Program
 
+MOST_STATEMENTS = 50
+
 # Half of the programs keep to what the fuser has to arrange, with just enough arithmetic between.
 STRUCTURAL = {
     *("Reshape", "Transpose", "ExpandDims", "BroadcastTo", "Tile", "ConcatV2", "Pack", "Split"),
     *("Slice", "StridedSlice", "Pad", "ReverseV2", "GatherV2", "OneHot", "UnsortedSegmentSum"),
     *("Sum", "Max", "ArgMax", "normalize", "Cumsum", "MatMul", "BatchMatMulV2", "Einsum"),
     *("AddV2", "Mul", "Maximum", "Tanh", "Cast", "SelectV2", "BiasAdd", "gradient"),
-    *("views", "rejoin", "summed_product", "computed_size"),
+    *("views", "rejoin", "summed_product", "computed_size", "loop", "branch", "scan"),
 }
 
 
@@ -66,7 +68,7 @@ def generate(seed: int, favoured: tuple[str, ...] = ()) -> Program:
         with suppress(Rejected):
             MAKERS[name].make(b, name)
             wanted -= 1
-        if not wanted:
+        if not wanted or len(b.statements) > MOST_STATEMENTS:
             break
     program = b.finish()
     return with_bad_call(b, program) if b.chance(0.3) else program

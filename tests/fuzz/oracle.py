@@ -5,19 +5,33 @@ Going by the graph gives gradients their bounds for nothing, and prunes what `tf
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 from . import image_rules, sum_rules  # noqa: F401
 from .bounds import Bounds, epsilon, is_float, wide
+from .list_rules import has_variants, on_variants
 from .program import array_of
 from .rules import RULES, Kernel, Undecidable, any_of, exact, need_certain_failure, need_exact
 
 OPTIMIZER_ULPS = 32
 LARGEST_TAME_GRADIENT = 16
+
+# The attributes that name the functions of each op.
+FUNCTIONS = {
+    prefix + op: attrs
+    for prefix in ("", "Stateless")
+    for op, attrs in (
+        ("While", "cond body"),
+        ("If", "else_branch then_branch"),
+        ("Case", "branches"),
+    )
+}
 
 # The outputs and then the variables; or the type of the exception.
 Expected = list[Bounds] | type
@@ -92,38 +106,116 @@ def use_variable(kernel: Kernel, inputs: list[Any]) -> list[Bounds]:
     return []
 
 
+def first_failure(values: Sequence[Any]) -> tf.errors.OpError | None:
+    return next((x for x in values if isinstance(x, tf.errors.OpError)), None)
+
+
+def live_ops(graph: Any) -> list[tf.Operation]:
+    """Each after its inputs. A gradient gives a loop inputs that were made after it."""
+    sources: dict[tf.Operation, list[tf.Operation]] = {}
+    waiting = [*(tensor.op for tensor in graph.outputs), *graph.control_outputs]
+    while waiting:
+        if (op := waiting.pop()) not in sources:
+            sources[op] = [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+            waiting += sources[op]
+    return list(TopologicalSorter(sources).static_order())
+
+
+class Function:
+    """A graph's live nodes. An error stands in for the results of its node and for all that follows
+    from them, since a loop's unused states are pruned too. Each is added to `failures`."""
+
+    def __init__(self, graph: Any, failures: list[tf.errors.OpError]) -> None:
+        self.graph, self.failures = graph, failures
+        self.ops = live_ops(graph)
+        self.inner = {op: self.functions_of(op) for op in self.ops if op.type in FUNCTIONS}
+        self.kernels = {op: kernel_of(op) for op in self.ops if op.type != "Const"}
+        self.failed_effect: tf.errors.OpError | None = None
+
+    def functions_of(self, op: tf.Operation) -> list[Function]:
+        named = tf.nest.flatten([op.get_attr(attr) for attr in FUNCTIONS[op.type].split()])
+        with self.graph.as_default():
+            graphs = [function_def_to_graph(definition_of(self.graph, f.name)) for f in named]
+        return [Function(graph, self.failures) for graph in graphs]
+
+    def op_types(self) -> Iterator[str]:
+        for op in self.ops:
+            yield op.type
+            for function in self.inner.get(op, ()):
+                yield from function.op_types()
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        known = {tensor.name: x for tensor, x in zip(self.graph.inputs, arguments, strict=True)}
+        for op in self.ops:
+            if op.type == "Placeholder":
+                continue
+            inputs = [known[tensor.name] for tensor in op.inputs]
+            failure = first_failure([known.get(before.name) for before in op.control_inputs])
+            failure = failure or (None if op in self.inner else first_failure(inputs))
+            try:
+                results = [failure] * len(op.outputs) if failure else self.step(op, inputs)
+            except tf.errors.OpError as error:
+                failure, results = error, [error] * len(op.outputs)
+                self.failures.append(error)
+            known[op.name] = failure
+            known.update(zip((t.name for t in op.outputs), results, strict=True))
+        self.failed_effect = first_failure([known[op.name] for op in self.graph.control_outputs])
+        return [known[tensor.name] for tensor in self.graph.outputs]
+
+    def step(self, op: tf.Operation, inputs: list[Any]) -> list[Any]:
+        if op.type == "Const":
+            return [Bounds.exact(np.asarray(tf.make_ndarray(op.get_attr("value"))))]
+        if op.type == "NoOp":
+            return []
+        if op in self.inner:
+            return (loop if op.type.endswith("While") else branch)(self.inner[op], inputs)
+        with np.errstate(all="ignore"):
+            if inputs and isinstance(inputs[0], Slot):
+                return use_variable(self.kernels[op], inputs)
+            return (on_variants if has_variants(op) else apply)(self.kernels[op], inputs)
+
+
+def definition_of(graph: Any, name: str) -> Any:
+    while not graph._is_function(name):
+        graph = graph.outer_graph
+    return graph._get_function(name).cached_definition
+
+
+def choice_of(x: Any) -> int:
+    if isinstance(x, tf.errors.OpError):
+        raise x
+    need_exact([x])
+    return int(x.value)
+
+
+def loop(functions: list[Function], states: list[Any]) -> list[Any]:
+    test, body = functions
+    while choice_of(*test(states)):
+        states = body(states)
+    return states
+
+
+def branch(functions: list[Function], inputs: list[Any]) -> list[Any]:
+    index = choice_of(inputs[0])
+    return functions[index if 0 <= index < len(functions) else -1](inputs[1:])
+
+
 class Oracle:
     def __init__(self, graph: Any, variables: Sequence[tf.Variable]) -> None:
-        self.graph = graph
+        self.function = Function(graph, [])
         self.variables = [(v.handle, array_of(v)) for v in variables]
-        needed = {tensor.op for tensor in graph.outputs} | set(graph.control_outputs)
-        for op in reversed(graph.get_operations()):
-            if op in needed:
-                needed.update([tensor.op for tensor in op.inputs], op.control_inputs)
-        self.ops = [op for op in graph.get_operations() if op in needed]
-        self.kernels = {op: kernel_of(op) for op in self.ops if op.type != "Const"}
 
     def run(self, arguments: Sequence[tf.Tensor]) -> Expected:
         slots = {id(handle): Slot(value) for handle, value in self.variables}
         given = [Bounds.exact(array_of(tensor)) for tensor in arguments]
         given += [
             slots.get(id(tensor)) or Bounds.exact(array_of(tensor))
-            for tensor in self.graph.external_captures
+            for tensor in self.function.graph.external_captures
         ]
-        known = {tensor.name: x for tensor, x in zip(self.graph.inputs, given, strict=True)}
-        try:
-            for op in self.ops:
-                if op.type not in ("Placeholder", "NoOp"):
-                    results = self.step(op, [known[tensor.name] for tensor in op.inputs])
-                    known.update(zip((t.name for t in op.outputs), results, strict=True))
-        except tf.errors.OpError as error:
-            return type(error)
-        return [known[t.name] for t in self.graph.outputs] + [s.bounds for s in slots.values()]
-
-    def step(self, op: tf.Operation, inputs: list[Any]) -> list[Bounds]:
-        if op.type == "Const":
-            return [Bounds.exact(np.asarray(tf.make_ndarray(op.get_attr("value"))))]
-        with np.errstate(all="ignore"):
-            if inputs and isinstance(inputs[0], Slot):
-                return use_variable(self.kernels[op], inputs)
-            return apply(self.kernels[op], inputs)
+        self.function.failures.clear()
+        results = self.function(given)
+        if failure := first_failure([*results, self.function.failed_effect]):
+            return type(failure)
+        if self.function.failures:
+            raise Undecidable  # Whether it is pruned.
+        return results + [slot.bounds for slot in slots.values()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 PRELUDE = """\
+from contextlib import contextmanager
+
 import numpy as np
 import tensorflow as tf
 from numpy import inf, nan
+from spotweld import ops
 
 raw = tf.raw_ops
 
@@ -22,13 +25,46 @@ def data(dtype, shape, pattern):
     return tf.constant(np.resize(np.array(pattern, dtype.as_numpy_dtype), shape))
 
 
+@contextmanager
+def recording(watched, is_symbolic):
+    if is_symbolic and not tf.executing_eagerly():
+        yield None
+        return
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(watched)
+        yield tape
+
+
 def gradient(tape, y, x, dy):
+    if not tape:
+        return tf.convert_to_tensor(tf.gradients(y, x, dy, unconnected_gradients="zero")[0])
     return tf.convert_to_tensor(tape.gradient(y, x, dy, unconnected_gradients="zero"))
+
+
+def like(x, shape):
+    return x if shape.rank is None else tf.ensure_shape(x, shape)
+
+
+def repeat(steps, body, states, is_loose):
+    def step(i, *old):
+        return i + 1, *map(like, body(i, *old), shapes)
+
+    shapes = [tf.TensorShape(None if is_loose else x.shape) for x in states]
+    first, kept = (tf.constant(0), *states), (tf.TensorShape([]), *shapes)
+    return tf.while_loop(lambda i, *_: i < steps, step, first, kept)[1:]
+
+
+def scan(body, rows, state):
+    return tf.scan(lambda old, row: like(body(old, row)[0], state.shape), rows, state)
 """
 
 # The first letter of a source's name tells its kind. Statements are named v0, v1 and so on.
 ARGUMENT, CONSTANT, VARIABLE = "x", "c", "w"
 NAME = re.compile(r"\b[xcwv]\d+\b")
+
+# BODY(x0 v1: v5 v6) is the function from the first values to the second: the statements between
+# them, once more. So a program stays one flat list, and what shrinks it shrinks its bodies too.
+BODY = re.compile(r"BODY\(([\w ]+):([\w ]+)\)")
 
 
 def array_of(tensor: tf.Tensor) -> np.ndarray:
@@ -84,6 +120,46 @@ class Statement:
         return NAME.findall(self.text)
 
 
+class Expansion:
+    """Statements with a lambda for each BODY, and the names that each then needs from outside."""
+
+    def __init__(self, statements: Iterable[Statement] = ()) -> None:
+        self.texts: dict[str, str] = {}
+        self.needs: dict[str, set[str]] = {}
+        for statement in statements:
+            self.add(statement)
+
+    def add(self, statement: Statement) -> None:
+        self.texts[statement.name], self.needs[statement.name] = self.expand(statement.text)
+
+    def expand(self, text: str) -> tuple[str, set[str]]:
+        needs = set(NAME.findall(BODY.sub("", text)))
+
+        def function(match: re.Match[str]) -> str:
+            parameters, results = match[1].split(), match[2].split()
+            changed = set(parameters)
+            for name, own in self.needs.items():
+                if changed & own:
+                    changed.add(name)
+            inside = self.leading_to(results, changed.difference(parameters))
+            needs.update(set(results).union(*(self.needs[name] for name in inside)) - changed)
+            lines = [f"{name} := {self.texts[name]}" for name in inside]
+            return f"(lambda {', '.join(parameters)}: [{', '.join([*lines, listed(results)])}][-1])"
+
+        return BODY.sub(function, text), needs
+
+    def leading_to(self, results: Iterable[str], among: Container[str]) -> list[str]:
+        needed = set(results)
+        for name in reversed(self.needs):
+            if name in needed and name in among:
+                needed |= self.needs[name]
+        return [name for name in self.needs if name in needed and name in among]
+
+
+def listed(names: Iterable[str]) -> str:
+    return f"[{', '.join(names)}]"
+
+
 @dataclass(frozen=True)
 class Program:
     sources: tuple[Source, ...]
@@ -110,11 +186,15 @@ class Program:
 
     def definition(self) -> str:
         """Defines `fn`, which needs the constants and variables."""
-        body = [f"{s.name} = {s.text}" for s in self.statements]
+        whole = Expansion(self.statements)
+        roots = [*self.outputs, *(s.name for s in self.statements if s.is_effect)]
+        body = [f"{name} = {whole.texts[name]}" for name in whole.leading_to(roots, whole.texts)]
         if any("tape" in line for line in body):
             watched = [s.name for s in self.sources if s.kind != VARIABLE and s.dtype.is_floating]
-            body = [f"    {line}" for line in [f"tape.watch([{', '.join(watched)}])", *body]]
-            body.insert(0, "with tf.GradientTape(persistent=True) as tape:")
+            # Under a tape that persists, tracing differentiates every loop, which is slow.
+            is_symbolic = any("lambda" in line for line in body)
+            body = [f"    {line}" for line in body]
+            body.insert(0, f"with recording({listed(watched)}, {is_symbolic}) as tape:")
         constants = [s.name for s in self.of_kind(CONSTANT)]
         head = [f"{name} = tf.constant(constants[{name!r}])" for name in constants]
         lines = [*head, *body, f"return [{', '.join(self.outputs)}]"]
@@ -188,6 +268,7 @@ class Scope:
     def __init__(self) -> None:
         self.tape = tf.GradientTape(persistent=True)
         self.names = {**prelude(), "tape": self.tape}
+        self.expansion = Expansion()
 
     def define(self, source: Source, call: int) -> Any:
         array = source.data[call].array()
@@ -199,6 +280,7 @@ class Scope:
         return value
 
     def run(self, statement: Statement) -> Any:
+        self.expansion.add(statement)
         with self.tape:
-            self.names[statement.name] = eval(statement.text, self.names)
+            self.names[statement.name] = eval(self.expansion.texts[statement.name], self.names)
         return self.names[statement.name]

@@ -34,12 +34,15 @@ class Kernel:
     attrs: dict[str, Any]
     output_count: int
 
-    def run(self, tensors: Sequence[tf.Tensor]) -> list[np.ndarray]:
+    def execute(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         attrs = tuple(itertools.chain(*self.attrs.items())) or None
         results = execute.execute(
             self.op.encode(), self.output_count, list(tensors), attrs, context.context()
         )
-        return [array_of(result) for result in results or ()]
+        return list(results or ())
+
+    def run(self, tensors: Sequence[tf.Tensor]) -> list[np.ndarray]:
+        return [array_of(result) for result in self.execute(tensors)]
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         if self.is_convolution():

@@ -23,7 +23,7 @@ def evaluate(program: Program) -> Values:
         for statement in program.statements:
             try:
                 results[statement.name] = scope.run(statement)
-            except (tf.errors.OpError, ValueError, TypeError):
+            except (tf.errors.OpError, ValueError, TypeError, SyntaxError):
                 break
         for name, result in results.items():
             if isinstance(result, tf.Tensor):

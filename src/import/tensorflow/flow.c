@@ -21,6 +21,7 @@ struct tf_flow_row {
     const char *outputs[2];   /* A dtype's name, or an attribute with a type or a list of them. */
     const char *functions[2]; /* Attributes. */
     const char *variants;     /* If this attribute has none, the op has a row in the main table. */
+    int copies;               /* Of its one type of output, if it is a loop of products. */
 };
 
 static ir_dtype dtype_of(int64_t type)
@@ -146,6 +147,16 @@ static void import_case(job *j)
     add_results_of(j, 0, count, branches);
 }
 
+static void import_lstm(job *j)
+{
+    j->results = tf_import_lstm(j->site);
+}
+
+static void import_lstm_grad(job *j)
+{
+    j->results = tf_import_lstm_grad(j->site);
+}
+
 /* Lists. */
 
 static const ir_node *emit(const job *j, int attr_count, const ir_attr *attrs)
@@ -269,6 +280,11 @@ static const tf_flow_row rows[] = {
     {"PartitionedCall",         OP_IDENTITY, import_call,  {"Tout"}, {"f"}},
     {"StatefulPartitionedCall", OP_IDENTITY, import_call,  {"Tout"}, {"f"}},
 
+    {"BlockLSTM",       OP_WHILE, import_lstm,      {"T"}, .copies = 7},
+    {"BlockLSTMV2",     OP_WHILE, import_lstm,      {"T"}, .copies = 7},
+    {"BlockLSTMGrad",   OP_WHILE, import_lstm_grad, {"T"}, .copies = 8},
+    {"BlockLSTMGradV2", OP_WHILE, import_lstm_grad, {"T"}, .copies = 8},
+
     {"EmptyTensorList",        OP_LIST_NEW,     import_new,     {"list"}},
     {"TensorListReserve",      OP_LIST_RESERVE, import_new,     {"list"}},
     {"TensorListFromTensor",   OP_LIST_UNSTACK, import_plain,   {"list"}},
@@ -347,6 +363,10 @@ static void find_outputs(mem_arena *arena, const tf_flow_row *row, const tf_node
             if (!strcmp(row->outputs[k], ir_dtype_name(t)))
                 VEC_PUSH(arena, &dtypes, t);
     }
+    while (dtypes.count && dtypes.count < row->copies) {
+        ir_dtype first = dtypes.at[0];
+        VEC_PUSH(arena, &dtypes, first);
+    }
     support->outputs = dtypes.at;
     support->output_count = dtypes.count;
 }
@@ -405,7 +425,9 @@ const char *tf_refuse_flow(mem_arena *arena, const tf_flow_row *row, const tf_gr
 {
     const char *reason = refuse_types(arena, node);
 
-    *support = (tf_support){row->op == OP_IDENTITY ? TF_WORK_NONE : TF_WORK_MAP};
+    *support = (tf_support){row->op == OP_IDENTITY ? TF_WORK_NONE
+                            : row->copies          ? TF_WORK_HEAVY
+                                                   : TF_WORK_MAP};
     find_outputs(arena, row, node, support);
     for (int k = 0; !reason && k < BASE_COUNT(row->functions) && row->functions[k]; k++) {
         const tf_attr *attr = tf_find_attr(node, row->functions[k]);

@@ -20,6 +20,10 @@ ir_nodes tf_import_flow(const tf_flow_row *row, tf_site *s, const tf_support *su
 /* For the tests of the table: row i's op, and then NULL. It is no public interface. */
 SW_API const char *sw_internal_flow_row(int i);
 
+/* sequences.c: the outputs of BlockLSTM and of BlockLSTMGrad, in either version. */
+ir_nodes tf_import_lstm(const tf_site *s);
+ir_nodes tf_import_lstm_grad(const tf_site *s);
+
 /* import.c: adds a function's nodes to g, and returns its results. */
 ir_nodes tf_import_function(ir_graph *g, const tf_graph *function, const ir_nodes *arguments,
                             bool is_xla);

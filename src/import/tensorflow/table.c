@@ -419,6 +419,12 @@ static const tf_row rows[] = {
      .tags = "out0=HWCN"},
     {"BasicLSTMCellInputGrad",  OP_LSTM_INPUT_GRAD,  HEAVY, F16 | BF16 | F32, "keep_prob",
      .outputs = "T T", .tags = "in1=HWCN"},
+    {"LSTMBlockCell",     OP_LSTM_BLOCK,      HEAVY, F16 | F32, "forget_bias cell_clip use_peephole",
+     .outputs = "T T T T T T T"},
+    {"LSTMBlockCellGrad", OP_LSTM_BLOCK_GRAD, MAP,   F16 | F32, "use_peephole",
+     .outputs = "T T T T T"},
+    {"GRUBlockCell",      OP_GRU_BLOCK,       HEAVY, F32, .outputs = "T T T T"},
+    {"GRUBlockCellGrad",  OP_GRU_BLOCK_GRAD,  HEAVY, F32, .outputs = "T T T T"},
 
     RANDOM("Uniform",        FLOAT,                 ""),
     RANDOM("Normal",         FLOAT,                 "kind=normal"),

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 import tensorflow as tf
+from tensorflow.python.framework.ops import _gradient_registry
 
 from ..builder import FLOATS, Builder, Code, Value, call_text, need
 from .table import WITHOUT_MAKER, definition, makes
@@ -37,14 +40,26 @@ def ancestors(b: Builder, y: Value) -> list[Value]:
     return [v for v in b.known.values() if v.name in found and v is not y and v.dtype.is_floating]
 
 
-@makes("gradient", 3)
-def gradient(b: Builder, _: str) -> None:
-    y = b.pick(FLOATS)
-    sources = b.shuffled(ancestors(b, y))[: b.between(1, 2)]
+def has_gradients(text: str) -> bool:
+    """That of a loop or a branch asks for those of all its ops, whether or not they are needed."""
+    ops = re.findall(r"raw\.(\w+)", text)
+    return not re.search(r"_grad\(|tape", text) and set(ops) <= set(_gradient_registry.list())
+
+
+def differentiate(b: Builder, y: Value, sources: list[Value]) -> None:
     need(sources and sum("tape" in s.text for s in b.statements) < 3)
+    texts = b.scopes[0].expansion.texts
+    before = " ".join(texts[name] for name in b.scopes[0].expansion.leading_to([y.name], texts))
+    need("lambda" not in before or has_gradients(before))
     dy = b.like(y) if b.flag() else None
     for x in sources:
         b.emit(f"gradient(tape, {y}, {x}, {dy})")
+
+
+@makes("gradient", 3)
+def gradient(b: Builder, _: str) -> None:
+    y = b.pick(FLOATS)
+    differentiate(b, y, b.shuffled(ancestors(b, y))[: b.between(1, 2)])
 
 
 @makes("assign", 2)

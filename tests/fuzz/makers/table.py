@@ -26,16 +26,6 @@ WITHOUT_MAKER: dict[str, str] = {
     "Const": "every program with a constant has it",
     **dict.fromkeys(
         (
-            "BasicLSTMCell",
-            "BasicLSTMCellCStateGrad",
-            "BasicLSTMCellInputGrad",
-            "BasicLSTMCellWeightGrad",
-            "Eye",
-        ),
-        "it is Spotweld's own, so eager TensorFlow is no oracle for it",
-    ),
-    **dict.fromkeys(
-        (
             "_FusedConv2D",
             "_FusedDepthwiseConv2dNative",
             "_FusedMatMul",
