@@ -28,7 +28,7 @@ def make_model() -> keras.Model:
         model.add(keras.layers.LayerNormalization())
     model.add(keras.layers.Dense(CLASSES))
     model.compile(
-        optimizer=keras.optimizers.Adam(1e-5),
+        optimizer=keras.optimizers.Adam(1e-4),
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
         jit_compile=False,
