@@ -135,10 +135,9 @@ static void take_delta(builder *b, const plugin_node *n)
 
 /* A wrong value must raise even if another replaces it. Only the last assignment reaches
  * TensorFlow, so the shape of an earlier one is checked here. */
-static void overwrite(builder *b, const state *variable)
+static void overwrite(builder *b, const state *variable, const plugin_shape *shape)
 {
     const plugin_node *earlier = variable->assigner;
-    const plugin_shape *shape = &b->body.uses.at[variable->index].variable->shape;
     value old = variable->now;
 
     if (earlier && earlier->role == ROLE_ASSIGN && !variable->unchecked &&
@@ -167,7 +166,7 @@ static void take_access(builder *b, int node)
         shape->shape_type = plugin_type(b->s, (tf_edge){node, 0});
         define(b, (tf_edge){node, 0}, (value){shape, 0});
     } else {
-        overwrite(b, variable);
+        overwrite(b, variable, &plugin_variable_of(b->s, n->def->in[0])->shape);
         variable->now = value_of(b, n->def->in[1]);
         variable->assigner = n;
         b->body.loses_updates |= tf_int(n->def, PLUGIN_FOR_DELTAS, false);
