@@ -42,6 +42,15 @@ static cpu_isa detect_isa(void)
     return CPU_AVX512;
 }
 
+static bool detect_bfloat16(void)
+{
+    enum { AVX512_BF16 = 1 << 5 };
+    unsigned a, b, c, d;
+
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1 &&
+           __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, AVX512_BF16);
+}
+
 /* Intel and AMD list their caches in one form, under different leaves. */
 static void read_caches(cache_sizes *sizes, unsigned leaf)
 {
@@ -131,6 +140,7 @@ static void detect(void)
     describe_avx2(caches);
     describe_avx512(caches);
     best_isa = detect_isa();
+    targets[CPU_AVX512].multiplies_bfloat16 = detect_bfloat16();
 #endif
     /* Where the system forbids generated code, the precompiled kernels still serve. */
     if (best_isa != CPU_PORTABLE && !cpu_can_map_code())

@@ -21,56 +21,6 @@ typedef struct {
     cpu_run runs[CPU_MAX_SLICE]; /* Of the slice of a. */
 } job;
 
-/* What the wraps add to the place of that index, in elements. */
-static int64_t jumps_before(const kernel_wraps *wraps, int64_t index)
-{
-    int64_t sum = 0;
-
-    for (int i = 0; i < wraps->count; i++)
-        sum += index / wraps->period[i] * wraps->jump[i];
-    return sum;
-}
-
-/* Cuts `count` indices from `first` on where they wrap, and returns the number of runs. Offsets
- * count from first * step, for a step in bytes and elements of that size. */
-static int find_runs(cpu_run *runs, const kernel_wraps *wraps, int64_t first, int64_t count,
-                     int64_t step, int64_t size)
-{
-    int found = 0;
-
-    for (int64_t done = 0; done < count; done += runs[found++].steps) {
-        int64_t steps = count - done, index = first + done;
-        if (wraps->count)
-            steps = cpu_min(steps, wraps->period[0] - (done ? 0 : index % wraps->period[0]));
-        runs[found] = (cpu_run){done * step + jumps_before(wraps, index) * size, steps};
-    }
-    return found;
-}
-
-/* As the kernels' pack, for a slice of b that starts at step k. */
-static void pack_b(const cpu_gemm_layout *l, const kernel_wraps *wraps, char *to,
-                   const cpu_block *b, int64_t k)
-{
-    cpu_run runs[CPU_MAX_SLICE];
-
-    if (!wraps->count) {
-        l->kernels->pack(to, b, l->width);
-        return;
-    }
-
-    int count = find_runs(runs, wraps, k, b->depth, b->step, l->operand_size);
-    for (int64_t column = 0; column < b->count; column += l->width) {
-        cpu_block part = *b;
-        part.count = cpu_min(b->count - column, l->width);
-        for (const cpu_run *run = runs; run < runs + count; run++) {
-            part.at = b->at + (column * b->stride + run->offset);
-            part.depth = run->steps;
-            l->kernels->pack(to, &part, l->width);
-            to += run->steps * cpu_round_up(part.count, l->kernels->lanes) * l->size;
-        }
-    }
-}
-
 /* Part `index` of `size` elements, which are cut evenly at multiples of `unit`. */
 static void cut(int64_t size, int64_t unit, int64_t parts, int64_t index, int64_t *first,
                 int64_t *count)
@@ -97,11 +47,11 @@ static void locate(const job *j, block *at)
         if (g->b.batch[d])
             matrix = matrix * g->batch[d] + at->position[d];
     }
-    const char *left = (const char *)j->data->a + a * l->operand_size, *right;
+    const char *left = (const char *)j->data->a + a * l->a_size, *right;
     if (l->b_access == CPU_KEPT)
         right = (const char *)j->data->packed + matrix * cpu_kept_matrix_bytes(l, g->k);
     else
-        right = (const char *)j->data->b + b * l->operand_size;
+        right = (const char *)j->data->b + b * l->b_size;
     at->a = l->swapped ? right : left;
     at->b = l->swapped ? left : right;
     cut(l->m, l->height, l->row_blocks, at->row_block, &at->row, &at->rows);
@@ -136,26 +86,16 @@ static void advance(const job *j, block *at)
     locate(j, at);
 }
 
-static int64_t pad_to_vectors(const cpu_gemm_layout *l, int64_t count)
-{
-    return (count + l->kernels->lanes - 1) & -(int64_t)l->kernels->lanes;
-}
-
-static int64_t kept_offset(const cpu_gemm_layout *l, int64_t k, int64_t depth, int64_t column)
-{
-    return (k * pad_to_vectors(l, l->n) + column * depth) * l->size;
-}
-
 /* The slice of b that starts at step k. A kept one is described as one dense run. */
 static cpu_block slice_of_b(const job *j, const block *at, int64_t k)
 {
     const cpu_gemm_layout *l = &j->l;
-    cpu_block b = {.dtype = j->gemm->dtype, .depth = cpu_min(l->slice, j->gemm->k - k)};
+    cpu_block b = {.dtype = kernel_b_dtype(j->gemm), .depth = cpu_min(l->slice, j->gemm->k - k)};
 
     b.count = at->columns;
     if (l->b_access == CPU_KEPT) {
-        b.at = at->b + kept_offset(l, k, b.depth, at->column);
-        b.step = pad_to_vectors(l, b.count) * l->size;
+        b.at = at->b + cpu_kept_offset(l, k, b.depth, at->column);
+        b.step = cpu_pad_to_vectors(l, b.count) * l->size;
         b.stride = l->size;
     } else {
         b.at = at->b + k * l->b_step + at->column * l->b_column;
@@ -199,7 +139,7 @@ static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_bl
     p->run_bytes = (int64_t)(p->run_end - p->next);
     int64_t lines = runs * cpu_parts(p->run_bytes, CPU_LINE);
     p->pace = cpu_parts(lines, cpu_parts(rows, l->height) * cpu_parts(now->count, l->width) *
-                                   cpu_parts(now->depth, l->kernels->stretch));
+                                   cpu_parts(cpu_steps(l, now->depth), l->kernels->stretch));
     p->turns = cpu_parts(lines, p->pace);
 }
 
@@ -233,7 +173,7 @@ static int64_t prepare_b(job *j, const cpu_block *b, int64_t k)
     int64_t first = 0;
 
     if (l->b_access != CPU_PACKED) {
-        if (l->b_access != CPU_IN_PLACE || pad_to_vectors(l, b->count) == b->count)
+        if (l->b_access != CPU_IN_PLACE || cpu_pad_to_vectors(l, b->count) == b->count)
             return b->count;
         first = b->count / l->width * l->width;
     }
@@ -246,13 +186,37 @@ static int64_t prepare_b(job *j, const cpu_block *b, int64_t k)
         j->unpacked = l->packs_in_passing ? rest.count / l->width * l->width : 0;
         rest.at += j->unpacked * b->stride;
         rest.count -= j->unpacked;
-        pack_b(l, &j->gemm->b.row_wraps, j->scratch + j->unpacked * b->depth * l->size, &rest, k);
+        cpu_pack_slice(l, j->scratch + j->unpacked * b->depth * l->size, &rest, l->width,
+                       &j->gemm->b.row_wraps, k);
     }
     return first;
 }
 
-/* Points the tile at a strip that starts at that row of a. */
-static void prepare_a(job *j, const cpu_block *a, int64_t first)
+/* One panel; or if the rows wrap, panels of one vector, none of which spans a wrap. */
+static void pack_a_in_panels(job *j, const cpu_block *a, int64_t first, int64_t k)
+{
+    const cpu_gemm_layout *l = &j->l;
+    const kernel_strides *strides = &j->gemm->a;
+    cpu_run runs[CPU_MAX_STRIP];
+    int count = cpu_find_runs(runs, &strides->row_wraps, first, a->count, a->stride, l->a_size);
+    int64_t width = count > 1 ? l->kernels->lanes : cpu_pad_to_vectors(l, a->count);
+    int64_t *offset = j->rows, panel = 0, panel_bytes = cpu_steps(l, a->depth) * width * l->size;
+
+    for (const cpu_run *run = runs; run < runs + count; run++) {
+        cpu_block part = *a;
+        part.at += run->offset;
+        part.count = run->steps;
+        cpu_pack_slice(l, j->scratch + l->a_scratch + panel, &part, width, &strides->column_wraps,
+                       k);
+        for (int64_t done = 0; done < part.count; done += width, panel += panel_bytes)
+            for (int64_t i = 0; i < cpu_min(part.count - done, width); i++)
+                *offset++ = panel + i * l->size;
+    }
+    j->tile.a_step = width * l->size;
+}
+
+/* Points the tile at a strip that starts at that row of a, and at depth k. */
+static void prepare_a(job *j, const cpu_block *a, int64_t first, int64_t k)
 {
     const cpu_gemm_layout *l = &j->l;
     char *to = j->scratch + l->a_scratch;
@@ -262,12 +226,15 @@ static void prepare_a(job *j, const cpu_block *a, int64_t first)
     t->a = to;
     if (l->a_access == CPU_IN_PLACE) {
         cpu_run runs[CPU_MAX_STRIP];
-        int count = find_runs(runs, &j->gemm->a.row_wraps, first, a->count, a->stride, l->size);
+        int count =
+            cpu_find_runs(runs, &j->gemm->a.row_wraps, first, a->count, a->stride, l->a_size);
         for (const cpu_run *run = runs; run < runs + count; run++)
             for (int64_t i = 0; i < run->steps; i++)
                 *offset++ = run->offset + i * a->stride;
         t->a = a->at;
-        t->a_step = a->step;
+        t->a_step = a->step * l->kernels->span;
+    } else if (l->a_access == CPU_PANELS) {
+        pack_a_in_panels(j, a, first, k);
     } else if (l->a_access == CPU_PACKED) {
         l->kernels->pack_rows(to, a, l->height);
         t->a_step = (int64_t)CPU_TILE_ROWS * l->size;
@@ -277,7 +244,7 @@ static void prepare_a(job *j, const cpu_block *a, int64_t first)
     } else {
         /* Rows are the steps of one panel of the transpose. */
         cpu_block turned = {a->at, a->dtype, a->count, a->depth, a->stride, a->step};
-        int64_t width = pad_to_vectors(l, a->depth);
+        int64_t width = cpu_pad_to_vectors(l, a->depth);
         l->kernels->pack(to, &turned, width);
         t->a_step = l->size;
         for (int64_t i = 0; i < a->count; i++)
@@ -291,6 +258,7 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
 {
     const cpu_gemm_layout *l = &j->l;
     const int lanes = l->kernels->lanes, lane_bits = __builtin_ctz((unsigned)lanes);
+    const int64_t column_bytes = cpu_steps(l, b->depth) * l->size;
     cpu_tile *t = &j->tile;
 
     for (int64_t column = 0; column < b->count; column += l->width) {
@@ -298,9 +266,9 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
         t->last_lanes = (int)(count - last * lanes);
         t->b_step = (last + 1) * lanes * l->size;
         if (column >= packed_from) {
-            t->b = j->scratch + (column - packed_from) * b->depth * l->size;
+            t->b = j->scratch + (column - packed_from) * column_bytes;
         } else if (l->b_access == CPU_KEPT) {
-            t->b = b->at + column * b->depth * l->size;
+            t->b = b->at + column * column_bytes;
         } else {
             t->b = b->at + column * l->size;
             t->b_step = b->step;
@@ -365,6 +333,20 @@ static char *result_at(const job *j, const block *at, int64_t row)
     return (char *)j->data->c + ((at->batch * l->m + at->row + row) * l->n + at->column) * l->size;
 }
 
+static void find_runs_of_a(job *j, int64_t k, int64_t depth)
+{
+    const cpu_gemm_layout *l = &j->l;
+    int count = 1;
+
+    j->runs[0] = (cpu_run){0, depth};
+    if (l->a_access == CPU_IN_PLACE)
+        count = cpu_find_runs(j->runs, &j->gemm->a.column_wraps, k, depth, l->a_step, l->a_size);
+    for (int i = 0; i < count; i++)
+        j->runs[i].steps = cpu_steps(l, j->runs[i].steps);
+    j->tile.runs = j->runs;
+    j->tile.runs_end = j->runs + count;
+}
+
 /* A slice that is to be prefetched, if `at` is not NULL. It may be of another GEMM. */
 typedef struct {
     const job *j;
@@ -381,11 +363,14 @@ static void aim_at_b(job *j, const block *at, const cpu_block *b, coming_slice n
         return;
 
     cpu_block coming = slice_of_b(next.j, next.at, next.k);
+    if (is_kept)
+        coming.depth = cpu_steps(l, coming.depth);
+
     /* A single pass over one dense run is a job for the hardware's prefetcher. */
     bool dense = is_kept || coming.step == coming.count * l->size;
     if (coming.at != b->at && !(dense && at->rows <= j->l.height))
-        aim_prefetch(&j->tile.ahead[CPU_AHEAD_B], &j->l, &coming,
-                     is_kept ? l->size : l->operand_size, at->rows, b);
+        aim_prefetch(&j->tile.ahead[CPU_AHEAD_B], &j->l, &coming, is_kept ? l->size : l->b_size,
+                     at->rows, b);
 }
 
 static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
@@ -398,8 +383,7 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
     bool prefetches_a =
         l->prefetches && l->m > 1 && !left->row_wraps.count && !left->column_wraps.count;
 
-    t->runs = j->runs;
-    t->runs_end = j->runs + find_runs(j->runs, &left->column_wraps, k, b.depth, l->a_step, l->size);
+    find_runs_of_a(j, k, b.depth);
     t->add = k > 0;
     for (int i = 0; i < CPU_PREFETCHES; i++)
         t->ahead[i].turns = 0;
@@ -412,7 +396,7 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
         if (prefetches_a && (more || (next.at && next.j == j))) {
             cpu_block coming =
                 more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next.at, next.k, 0);
-            aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->operand_size, a.count, &b);
+            aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->a_size, a.count, &b);
         }
         if (l->streams_are_far && k + b.depth == j->gemm->k)
             aim_at_streams(j, at, row, a.count, &b);
@@ -420,7 +404,7 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
         if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
         } else {
-            prepare_a(j, &a, at->row + row);
+            prepare_a(j, &a, at->row + row, k);
             multiply_strip(j, &a, &b, packed_from, c);
         }
         if (j->gemm->has_epilogue && k + b.depth == j->gemm->k)
@@ -486,29 +470,4 @@ void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, in
             run_slice(&j, &at, k, deeper.k < depth ? deeper : after);
         }
     }
-}
-
-void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task)
-{
-    const kernel_gemm *g = &plan->gemm;
-    cpu_gemm_layout l = cpu_layout_of(plan);
-    int64_t columns = (int64_t)CPU_PANELS_PER_PACK * l.width;
-    int64_t across = cpu_parts(l.n, columns), slices = cpu_parts(g->k, l.slice);
-    int64_t column = task % across * columns, k = task / across % slices * l.slice;
-    int64_t matrix = task / across / slices, offset = k * l.b_step + column * l.b_column;
-    char *to = (char *)data->packed + matrix * cpu_kept_matrix_bytes(&l, g->k);
-
-    for (int d = l.batch_rank - 1; d >= 0; d--) {
-        if (g->b.batch[d]) {
-            offset += matrix % g->batch[d] * g->b.batch[d] * l.operand_size;
-            matrix /= g->batch[d];
-        }
-    }
-    cpu_block from = {.at = (const char *)data->b + offset,
-                      .dtype = g->dtype,
-                      .depth = cpu_min(l.slice, g->k - k),
-                      .count = cpu_min(columns, l.n - column),
-                      .step = l.b_step,
-                      .stride = l.b_column};
-    pack_b(&l, &g->b.row_wraps, to + kept_offset(&l, k, from.depth, column), &from, k);
 }

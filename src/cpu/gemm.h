@@ -9,6 +9,9 @@
  * An a whose axes wrap, such as a convolution's windows, is read in place: a microkernel takes an
  * offset for each row, and its depth as a list of runs.
  *
+ * With bfloat16 instructions a step is a pair of neighbours along k. An a that has its pairs side
+ * by side is read in place, and anything else is rounded and paired as it is packed.
+ *
  * Slices depend on k alone. An element is the sum, in order, of its slices' sums, so no choice of
  * blocks, tiles or packing changes its bits. */
 #ifndef CPU_GEMM_H
@@ -19,7 +22,7 @@
 #include <string.h>
 
 enum {
-    CPU_MAX_SLICE = 256, /* Steps of k. It fixes the bits, so it follows no cache size. */
+    CPU_MAX_SLICE = 256, /* Steps. It fixes the bits, so it follows no cache size. */
     CPU_MAX_STRIP = 48,  /* Rows. */
 };
 
@@ -28,6 +31,7 @@ typedef enum {
     CPU_IN_PLACE, /* But a ragged last panel of b is packed. */
     CPU_PACKED,   /* By each task, into its scratch. */
     CPU_WIDENED,  /* Only a: into the scratch, as rows. */
+    CPU_PANELS,   /* Only a: into the scratch, as b's panels are. */
     CPU_KEPT,     /* Only b: by pack_gemm. */
     CPU_DOTS,     /* Only b: in place, by dot products with a's one row. */
 } cpu_access;
@@ -39,13 +43,13 @@ typedef struct {
     int64_t m, n;
     int64_t a_row, a_step, b_step, b_column; /* Bytes. A step is along k. */
     int64_t blocks, row_blocks, column_blocks;
-    int32_t slice, strip, width, height; /* Steps, rows, and a tile's columns and rows. */
+    int32_t slice, strip, width, height; /* Depth, rows, and a tile's columns and rows. */
     int32_t a_scratch, c_scratch;        /* Offsets. b's part comes first. */
     int32_t c_row;                       /* Bytes, in the scratch. */
     int32_t seats;                       /* Each starts with an even share of the tasks. */
     uint8_t a_access, b_access;
-    uint8_t batch_rank;         /* The axes that are left. */
-    uint8_t size, operand_size; /* Bytes in an element. */
+    uint8_t batch_rank;           /* The axes that are left. */
+    uint8_t size, a_size, b_size; /* Bytes in a lane, and in an element of each operand. */
     bool swapped, prefetches, streams_are_far, packs_in_passing;
 } cpu_gemm_layout;
 
@@ -59,13 +63,40 @@ static inline cpu_gemm_layout cpu_layout_of(const kernel_gemm_plan *plan)
     return layout;
 }
 
+/* The microkernels' steps for that much of k. */
+static inline int64_t cpu_steps(const cpu_gemm_layout *l, int64_t depth)
+{
+    return l->kernels->span == 1 ? depth : (depth + 1) / 2;
+}
+
+static inline int64_t cpu_pad_to_vectors(const cpu_gemm_layout *l, int64_t count)
+{
+    return (count + l->kernels->lanes - 1) & -(int64_t)l->kernels->lanes;
+}
+
+/* Cuts `count` indices from `first` on where they wrap, and returns the number of runs. Offsets
+ * count from first * step, for a step in bytes and elements of that size. */
+int cpu_find_runs(cpu_run *runs, const kernel_wraps *wraps, int64_t first, int64_t count,
+                  int64_t step, int64_t size);
+
+/* As the kernels' pack, for a slice that starts at depth k of an axis with those wraps. */
+void cpu_pack_slice(const cpu_gemm_layout *l, char *to, const cpu_block *from, int64_t width,
+                    const kernel_wraps *wraps, int64_t k);
+
 /* A kept b is, for each of its own batch positions and then each slice, the slice's panels. One
  * task packs this many panels of a slice. */
 enum { CPU_PANELS_PER_PACK = 8 };
 
 static inline int64_t cpu_kept_matrix_bytes(const cpu_gemm_layout *l, int64_t k)
 {
-    return cpu_round_up(k * cpu_round_up(l->n, l->kernels->lanes) * l->size, CPU_LINE);
+    return cpu_round_up(cpu_steps(l, k) * cpu_pad_to_vectors(l, l->n) * l->size, CPU_LINE);
+}
+
+/* Of that column's panel in the slice of that depth that starts at k. */
+static inline int64_t cpu_kept_offset(const cpu_gemm_layout *l, int64_t k, int64_t depth,
+                                      int64_t column)
+{
+    return (cpu_steps(l, k) * cpu_pad_to_vectors(l, l->n) + column * cpu_steps(l, depth)) * l->size;
 }
 
 /* As in kernel_target. */

@@ -16,6 +16,7 @@ enum {
     ROW_TIME = 40, /* To start on one row of a block's result, and of what an epilogue streams. */
     READ_TIME = 2, /* For each vector of an operand, from beyond L2. */
     PACK_TIME = 7,
+    PAIR_TIME = 16,
 };
 
 static bool a_wraps(const kernel_gemm *g)
@@ -44,21 +45,21 @@ static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
         l->m *= count;
     }
     l->batch_rank = (uint8_t)rank;
-    l->a_row = row * l->operand_size;
+    l->a_row = row * l->a_size;
 }
 
 static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
 {
-    l->swapped = g->n == 1 && l->m > 1 && !wraps(g);
-    l->a_step = (l->swapped ? g->b.row : g->a.column) * l->operand_size;
-    l->b_step = (l->swapped ? g->a.column : g->b.row) * l->operand_size;
-    l->b_column = l->swapped ? l->a_row : g->b.column * l->operand_size;
+    l->swapped = g->n == 1 && l->m > 1 && !wraps(g) && l->kernels->span == 1;
+    l->a_step = (l->swapped ? g->b.row : g->a.column) * l->a_size;
+    l->b_step = (l->swapped ? g->a.column : g->b.row) * l->b_size;
+    l->b_column = l->swapped ? l->a_row : g->b.column * l->b_size;
     l->n = l->swapped ? l->m : g->n;
     l->m = l->swapped ? 1 : l->m;
     if (l->m == 1)
         l->a_row = 0;
     if (l->n == 1)
-        l->b_column = l->operand_size;
+        l->b_column = l->b_size;
 }
 
 /* A kept b needs a width that follows from n alone. Otherwise a row or two take the widest tile
@@ -84,8 +85,8 @@ static bool crowds(const cpu_gemm_layout *l, int64_t step, int64_t cache_bytes)
 
 static bool suits_dots(const cpu_gemm_layout *l, int64_t k)
 {
-    return l->m == 1 && l->operand_size == l->size && l->a_step == l->size &&
-           l->b_step == l->size && k >= 4;
+    return l->m == 1 && l->a_size == l->size && l->a_step == l->size && l->b_step == l->size &&
+           k >= 4;
 }
 
 /* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
@@ -93,7 +94,7 @@ static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_target 
 {
     int64_t panel_bytes = (int64_t)l->width * l->size, tiles = cpu_parts(l->m, l->height);
 
-    if (l->operand_size != l->size || l->b_column != l->size)
+    if (l->a_size != l->size || l->b_column != l->size)
         return CPU_PACKED;
     if (l->b_step % ((int64_t)l->kernels->lanes * l->size) ||
         crowds(l, l->b_step, target->l2_bytes))
@@ -104,16 +105,26 @@ static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_target 
 static bool can_pack_in_passing(const cpu_gemm_layout *l, const kernel_gemm *g)
 {
     return l->b_access == CPU_PACKED && !g->b.row_wraps.count && l->b_column == l->size &&
-           l->operand_size == l->size && l->width == l->kernels->panel_vectors * l->kernels->lanes;
+           l->a_size == l->size && l->width == l->kernels->panel_vectors * l->kernels->lanes;
+}
+
+static bool lies_in_pairs(const kernel_gemm *g)
+{
+    const kernel_wraps *runs = &g->a.column_wraps;
+
+    return g->a.column == 1 && g->k % 2 == 0 && (!runs->count || runs->period[0] % 2 == 0);
 }
 
 /* Each step of a transposed a is on another cache line. A wide tile has the time to fetch it from
  * L2; many narrow ones would fetch it again and again, and from more pages than the TLB holds. */
-static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target *target)
+static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target *target,
+                                  const kernel_gemm *g)
 {
-    if (l->operand_size != l->size)
-        return CPU_WIDENED;
-    if (l->a_row != l->size || l->n <= l->width)
+    if (l->kernels->span == 2)
+        return lies_in_pairs(g) ? CPU_IN_PLACE : CPU_PANELS;
+    if (l->a_size != l->size)
+        return a_wraps(g) ? CPU_PANELS : CPU_WIDENED;
+    if (a_wraps(g) || l->a_row != l->size || l->n <= l->width)
         return CPU_IN_PLACE;
     bool narrow = l->width * l->size <= CPU_LINE && l->n >= 8LL * l->width;
     bool spread = llabs(l->a_step) * l->slice > TLB_BYTES;
@@ -143,11 +154,12 @@ static int64_t block_columns(const cpu_gemm_layout *l, int64_t column_blocks)
 
 static double block_time(const cpu_gemm_layout *l, int64_t k, int64_t rows, int64_t columns)
 {
-    double a_time = l->a_access == CPU_IN_PLACE ? READ_TIME : PACK_TIME;
-    double b_time = l->b_access == CPU_PACKED ? PACK_TIME : READ_TIME;
+    double pack_time = l->kernels->span == 1 ? PACK_TIME : PAIR_TIME;
+    double a_time = l->a_access == CPU_IN_PLACE ? READ_TIME : pack_time;
+    double b_time = l->b_access == CPU_PACKED ? pack_time : READ_TIME;
     double r = (double)rows, c = (double)columns;
 
-    return (r * c + a_time * r + b_time * c) * (double)k / l->kernels->lanes +
+    return (r * c + a_time * r + b_time * c) * (double)cpu_steps(l, k) / l->kernels->lanes +
            r * (c / l->kernels->lanes + ROW_TIME) + BLOCK_TIME;
 }
 
@@ -165,7 +177,8 @@ static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int
 /* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */
 static int64_t fewest_column_blocks(const cpu_gemm_layout *l, const kernel_target *target)
 {
-    int64_t columns = cpu_min(target->l2_bytes / 4 / l->slice / l->size, MAX_BLOCK_COLUMNS);
+    int64_t columns =
+        cpu_min(target->l2_bytes / 4 / cpu_steps(l, l->slice) / l->size, MAX_BLOCK_COLUMNS);
 
     return cpu_parts(cpu_parts(l->n, l->width), cpu_max(columns / l->width, 1));
 }
@@ -232,10 +245,18 @@ static void choose_strip(cpu_gemm_layout *l, const kernel_target *target)
 {
     int64_t rows = target->l1_bytes / 2 / block_columns(l, l->column_blocks) / l->size;
 
-    if (rows > CPU_MAX_STRIP || l->a_access == CPU_PACKED)
+    if (rows > CPU_MAX_STRIP || l->a_access == CPU_PACKED || l->a_access == CPU_PANELS)
         rows = CPU_MAX_STRIP;
     rows = cpu_max(rows / l->height, 1) * l->height;
     l->strip = (int32_t)cpu_min(rows, cpu_round_up(l->m, l->height));
+}
+
+/* Of a strip in panels, with the padding after each run of its rows. */
+static int64_t most_panel_rows(const cpu_gemm_layout *l, const kernel_wraps *wraps)
+{
+    int64_t runs = wraps->count ? cpu_min(l->strip / wraps->period[0] + 2, l->strip) : 1;
+
+    return l->strip + runs * l->kernels->lanes;
 }
 
 /* Returns its bytes. */
@@ -251,7 +272,9 @@ static int64_t divide_scratch(cpu_gemm_layout *l, const kernel_gemm *g)
         a_elements = (int64_t)l->strip / l->height * CPU_TILE_ROWS * l->slice;
     else if (l->a_access == CPU_WIDENED)
         a_elements = l->strip * cpu_round_up(l->slice, l->kernels->lanes);
-    l->a_scratch = (int32_t)cpu_round_up(b_columns * l->slice * l->size, CPU_LINE);
+    else if (l->a_access == CPU_PANELS)
+        a_elements = most_panel_rows(l, &g->a.row_wraps) * cpu_steps(l, l->slice);
+    l->a_scratch = (int32_t)cpu_round_up(b_columns * cpu_steps(l, l->slice) * l->size, CPU_LINE);
     l->c_scratch = l->a_scratch + (int32_t)cpu_round_up(a_elements * l->size, CPU_LINE);
     l->c_row = (int32_t)(columns * l->size);
     int64_t c_rows = g->k > l->slice ? block_rows(l, l->row_blocks) : l->strip;
@@ -274,9 +297,13 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
                    const kernel_gemm *gemm, int threads)
 {
     bool wide = gemm->dtype == IR_F64;
-    cpu_gemm_layout l = {.kernels = wide ? kernels->f64 : kernels->f32,
+    bool pairs = gemm->dtype == IR_BF16 && target->multiplies_bfloat16;
+    cpu_gemm_layout l = {.kernels = wide    ? kernels->f64
+                                    : pairs ? kernels->bf16
+                                            : kernels->f32,
                          .size = wide ? 8 : 4,
-                         .operand_size = (uint8_t)ir_dtype_size(gemm->dtype)};
+                         .a_size = (uint8_t)ir_dtype_size(gemm->dtype),
+                         .b_size = (uint8_t)ir_dtype_size(kernel_b_dtype(gemm))};
 
     *plan = (kernel_gemm_plan){.gemm = *gemm};
     gemm = &plan->gemm;
@@ -285,20 +312,21 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     bool dots = !wraps(gemm) && suits_dots(&l, gemm->k), kept = gemm->b_is_kept && !l.swapped;
     choose_tile(&l, kept);
     /* Even slices, which start on cache lines. */
-    int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE);
+    int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE * l.kernels->span);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
     l.b_access = dots                      ? CPU_DOTS
                  : kept                    ? CPU_KEPT
                  : gemm->b.row_wraps.count ? CPU_PACKED
                                            : choose_b_access(&l, target);
     l.packs_in_passing = can_pack_in_passing(&l, gemm);
-    l.a_access = a_wraps(gemm) ? CPU_IN_PLACE : choose_a_access(&l, target);
+    l.a_access = choose_a_access(&l, target, gemm);
     plan->tasks = choose_blocks(&l, target, gemm, threads);
     l.seats = (int32_t)cpu_min(threads, plan->tasks);
     choose_strip(&l, target);
     plan->scratch_bytes = divide_scratch(&l, gemm);
-    l.prefetches = (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.size >
-                   (double)target->l2_bytes / 8;
+    l.prefetches =
+        (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.b_size >
+        (double)target->l2_bytes / 8;
     l.streams_are_far = gemm->has_epilogue && !l.swapped &&
                         (double)l.m * (double)l.n * l.size > (double)target->l2_bytes / 4;
     if (l.b_access == CPU_KEPT)

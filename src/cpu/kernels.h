@@ -52,6 +52,7 @@ typedef struct {
 
 typedef struct {
     int lanes, stretch;
+    int span; /* Elements of depth in a step: 2 where each lane holds a pair of bfloat16. */
     int panel_vectors, max_vectors; /* Of the best tile, and of the widest that is tall too. */
     int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1; or 0. */
     void (*tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile); /* By vectors - 1, rows - 1. */
@@ -71,6 +72,10 @@ typedef struct {
 
     /* c[i] = a . (element i of each step of b), or c[i] += that. a and b's steps are dense. */
     void (*dots)(void *c, const void *a, const cpu_block *b, bool add);
+
+    /* Only with a span of 2, which has nothing else but `pack` for float32. Rounds whole vectors of
+     * float32 that are dense along the count, and writes them as one panel of pairs. */
+    void (*pair)(void *to, const cpu_block *from);
 } cpu_gemm_kernels;
 
 /* Scans `count` adjacent lines of `length` elements. `step` leads to a line's next element.
@@ -135,6 +140,7 @@ typedef struct {
 
 typedef struct {
     const cpu_gemm_kernels *f32, *f64;
+    const cpu_gemm_kernels *bf16;        /* Or NULL. It needs the target's multiplies_bfloat16. */
     const cpu_routine_kernels *routines; /* By dtype. */
 
     /* Writes the stream that starts `skip` blocks of 16 bytes after the counter. */

@@ -9,7 +9,9 @@
  *   widen_f16, widen_bf16       load a whole vec_f32
  *   multiply_halves             the 64-bit products of the low halves of 64-bit lanes
  *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch
- *   only that many elements. */
+ *   only that many elements.
+ *
+ * With MULTIPLIES_PAIRS it also has multiply_add_pairs and round_to_pairs, for bfloat16. */
 
 /* A sanitizer would take most of a minute to instrument all the specialized copies. */
 #ifdef __SANITIZE_ADDRESS__
@@ -93,7 +95,14 @@ INLINE void prefetch_result(const cpu_tile *t, const int vectors, const int rows
 #define EACH_LANE F64_LANES
 #include "cpu/gemm_kernels.inc"
 
+#ifdef MULTIPLIES_PAIRS
+#include "cpu/gemm_pairs.inc"
+#define BF16_KERNELS (&gemm_kernels_pairs)
+#else
+#define BF16_KERNELS NULL
+#endif
+
 #include "cpu/philox.inc"
 #include "cpu/routine_kernels.inc"
 
-const cpu_kernels KERNELS = {&gemm_kernels_f32, &gemm_kernels_f64, routine_kernels, philox};
+const cpu_kernels KERNELS = {&gemm_kernels_f32, &gemm_kernels_f64, BF16_KERNELS, routine_kernels, philox};

@@ -48,6 +48,25 @@ static inline vec_f32 widen_bf16(const void *from)
     return (vec_f32)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)), 16);
 }
 
+/* These two need AVX512_BF16. As assembly, they leave the compiler no room to use it elsewhere. */
+#define MULTIPLIES_PAIRS
+
+static inline vec_f32 multiply_add_pairs(vec_f32 x, vec_f32 y, vec_f32 sum)
+{
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(y), "v"(x));
+    return sum;
+}
+
+static inline vec_f32 round_to_pairs(vec_f32 low, vec_f32 high)
+{
+#define ZIP_HALVES(lane, lanes) (lane), (lane) + (lanes)
+    typedef int16_t vec_i16 __attribute__((vector_size(VECTOR_BYTES)));
+    __m512i halves;
+
+    __asm__("vcvtne2ps2bf16 %2, %1, %0" : "=v"(halves) : "v"(high), "v"(low));
+    return (vec_f32)_mm512_permutexvar_epi16((__m512i)(vec_i16){F32_LANES(ZIP_HALVES, 16)}, halves);
+}
+
 #include "cpu/kernels.inc"
 
 #ifdef __clang__

@@ -90,6 +90,7 @@ typedef struct {
 
     struct {
         ir_dtype dtype;
+        bool rounds_b;
         const sym *k;
         kernel_operand a, b;
         int result; /* A buffer, if there is no body. */

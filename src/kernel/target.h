@@ -19,7 +19,7 @@ typedef struct {
     int64_t count, period[KERNEL_MAX_WRAPS], jump[KERNEL_MAX_WRAPS];
 } kernel_wraps;
 
-/* Strides count elements, and may have any value. b's columns never wrap, nor does a 16-bit a. */
+/* Strides count elements, and may have any value. b's columns never wrap. */
 typedef struct {
     int64_t batch[IR_MAX_RANK], row, column;
     kernel_wraps row_wraps, column_wraps;
@@ -33,7 +33,13 @@ typedef struct {
     kernel_strides a, b;
     bool b_is_kept; /* The caller packs b once, for many runs. */
     bool has_epilogue;
+    bool rounds_b; /* b is float32, to be rounded to a bfloat16 dtype. See multiplies_bfloat16. */
 } kernel_gemm;
+
+static inline ir_dtype kernel_b_dtype(const kernel_gemm *gemm)
+{
+    return gemm->rounds_b ? IR_F32 : gemm->dtype;
+}
 
 /* How a target will run one kernel_gemm. The bits of the result depend on dtype, the sizes and
  * the strides alone: never on threads, on b_is_kept or on the epilogue. */
@@ -99,6 +105,7 @@ typedef struct kernel_target {
     const char *name;
     int lanes;                  /* Of f32 in one register. */
     int64_t l1_bytes, l2_bytes; /* Of one core. */
+    bool multiplies_bfloat16;   /* With instructions of their own. Only then may a GEMM round b. */
 
     /* Fills codes, which live as long as the lasting arena and need neither the programs nor the
      * scratch. Raises on failure; nothing below does. */

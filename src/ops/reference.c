@@ -398,7 +398,8 @@ static int64_t matrix_start(const ir_tensor *out, const ir_tensor *operand, int6
 static void contract(const step *s)
 {
     ir_dtype wide = ir_is_float(s->out.dtype) ? IR_F64 : IR_U64;
-    ir_tensor a = converted(s->arena, &s->in[0], wide), b = converted(s->arena, &s->in[1], wide);
+    ir_tensor rounded = converted(s->arena, &s->in[1], s->in[0].dtype);
+    ir_tensor a = converted(s->arena, &s->in[0], wide), b = converted(s->arena, &rounded, wide);
     ir_tensor c = like(s->arena, &s->out, wide);
     int64_t m = c.dim[c.rank - 2], n = c.dim[c.rank - 1], k = a.dim[a.rank - 1];
 

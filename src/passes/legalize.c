@@ -1,6 +1,7 @@
 /* Leaves only forms that kernels have:
  * - a reduce is over axis 1 of [outer, length, inner], in a type of 4 or 8 bytes, and not empty;
- * - a contract is of floats, with a k that is not 0, and each operand has strides;
+ * - a contract is of floats, with a k that is not 0, and each operand has strides; with
+ *   `rounds`, b is a float32 that stands for its cast to a's type;
  * - what must lie dense in memory is not a view, other than a reshape;
  * - each part of a concat, and each output, is a node of its own that a kernel can write; or
  *   the part is a concat that nothing else reads, and lies in the outer one's buffer. */
@@ -145,17 +146,45 @@ static const ir_node *with_unit_axis(ir_graph *g, const ir_node *x, int axis)
     return ops_reshape(g, x, &shape);
 }
 
-static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, const ir_node *old)
+/* If x views the cast of a given float32: the same view of that. Otherwise NULL. */
+static const ir_node *before_rounding(ir_graph *g, const ir_node *x)
+{
+    if (ops_is(x, OP_CAST)) {
+        bool is_weight = ops_has(pass_below_views(x->in[0]), OP_GIVEN);
+        return is_weight && x->in[0]->dtype == IR_F32 ? x->in[0] : NULL;
+    }
+
+    const ir_node *in = ops_has(x, OP_VIEW) ? before_rounding(g, x->in[0]) : NULL;
+    ir_node draft = *x;
+    draft.in = &in;
+    return in ? ir_emit(g, &draft) : NULL;
+}
+
+/* A GEMM that rounds its weights as it packs them needs no narrow copy, and can keep them packed.
+ */
+static const ir_node *product(ir_graph *g, const ir_node *a, const ir_node *b,
+                              const kernel_target *target)
+{
+    const ir_node *wide =
+        target->multiplies_bfloat16 && b->dtype == IR_BF16 ? before_rounding(g, b) : NULL;
+    kernel_operand operand;
+    bool rounds = wide && pass_find_operand(g, wide, pass_below_views(wide), 1, &operand);
+    const ir_node *in[2];
+
+    in[0] = with_strides(g, a, 0);
+    in[1] = rounds ? wide : with_strides(g, b, 1);
+    return ops_emit(g, OP_CONTRACT, 2, in, rounds, &IR_INT("rounds", 1));
+}
+
+static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, const ir_node *old,
+                               const kernel_target *target)
 {
     int rank = old->shape.rank;
 
     if (sym_is(ir_count(g, old), 0) || !sym_ask_le(ir_size(g, 1), a->shape.dim[rank - 1]))
         return identity(g, OP_ADD, old->dtype, &old->shape);
-    if (ir_is_float(a->dtype)) {
-        a = with_strides(g, a, 0);
-        b = with_strides(g, b, 1);
-        return ops_emit(g, OP_CONTRACT, 2, (const ir_node *[]){a, b}, 0, NULL);
-    }
+    if (ir_is_float(a->dtype))
+        return product(g, a, b, target);
     a = with_unit_axis(g, a, rank);
     b = with_unit_axis(g, b, rank - 2);
     return ops_reshape(g, reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << (rank - 1), false),
@@ -249,6 +278,7 @@ static const ir_node *scatter(ir_graph *g, const ir_node *draft)
 }
 
 typedef struct {
+    const kernel_target *target;
     const int *readers;
     int *views; /* By old id: how many a kernel would look through to compute the node. */
 } survey;
@@ -278,7 +308,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
     case OP_REDUCE:
         return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0),
                       ir_int(old, "whole", 0));
-    case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
+    case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old, s->target);
     case OP_SCATTER: return scatter(g, draft);
     case OP_CONCAT: return concat(g, draft, old, s->readers);
     case OP_SCAN:
@@ -293,7 +323,8 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
 
 const ir_graph *pass_legalize(const ir_graph *old, const pass_options *options)
 {
-    survey s = {count_readers(old), MEM_NEW(old->context->scratch, int, old->nodes.count)};
+    survey s = {options->target, count_readers(old),
+                MEM_NEW(old->context->scratch, int, old->nodes.count)};
     ir_graph *g = pass_rewrite(old, legalize, &s);
     bool *is_output = MEM_NEW(g->context->scratch, bool, g->nodes.count);
 

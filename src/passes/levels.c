@@ -165,7 +165,7 @@ bool pass_find_operand(const ir_graph *g, const ir_node *view, const ir_node *ba
     if (find_layout(g, view, base, &l)) {
         strides.offset = l.offset;
         for (int d = 0; d < view->shape.rank; d++) {
-            bool may_wrap = which == 0 ? d >= row && ir_dtype_size(view->dtype) >= 4 : d == row;
+            bool may_wrap = which == 0 ? d >= row : d == row;
             if (l.axis[d].count > 1 && !may_wrap)
                 return false;
             strides.stride[d] = inner_stride(g, &l.axis[d]);

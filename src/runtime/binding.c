@@ -278,6 +278,7 @@ static kernel_gemm describe_gemm(const binder *b, const runtime_step *step)
         .b = strides_of(b, &nest->gemm.b, batch_rank),
         .b_is_kept = stays_the_same(b, &b->program->buffers[nest->gemm.b.buffer]),
         .has_epilogue = nest->has_body,
+        .rounds_b = nest->gemm.rounds_b,
     };
 
     ERROR_ASSERT(gemm.k > 0);
@@ -307,11 +308,12 @@ static void plan_gemm(const binder *b, runtime_step *step, int threads, int time
 {
     kernel_gemm description = describe_gemm(b, step);
     runtime_gemm *gemm = step->gemm = MEM_NEW(b->arena, runtime_gemm, 1);
-    int element_bytes = ir_dtype_size(description.dtype);
+    int a_bytes = ir_dtype_size(description.dtype);
+    int b_bytes = ir_dtype_size(kernel_b_dtype(&description));
 
     b->graph->passes.target->plan_gemm(&gemm->plan, &description, threads);
-    gemm->a_offset = value_of(b, step->nest->gemm.a.offset) * element_bytes;
-    gemm->b_offset = value_of(b, step->nest->gemm.b.offset) * element_bytes;
+    gemm->a_offset = value_of(b, step->nest->gemm.a.offset) * a_bytes;
+    gemm->b_offset = value_of(b, step->nest->gemm.b.offset) * b_bytes;
     gemm->packed = KERNEL_NO_BUFFER;
     step->tasks.count = gemm->plan.tasks;
     step->pack_tasks.count = gemm->plan.pack_tasks;

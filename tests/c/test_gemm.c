@@ -87,6 +87,7 @@ static int64_t reach(int64_t size, int64_t stride, const kernel_wraps *wraps, in
 
 typedef struct {
     void *data;
+    float *wide;    /* For bfloat16: float32 elements that round to the same, at the same places. */
     double *values; /* Dense, as [batch][row][column]. */
 } operand;
 
@@ -102,6 +103,7 @@ static operand make_operand(mem_arena *arena, const kernel_gemm *g, const kernel
     span += reach(columns, s->column, &s->column_wraps, &before);
 
     operand x = {(char *)poisoned(arena, span * size) + before * size,
+                 g->dtype == IR_BF16 ? (float *)poisoned(arena, span * 4) + before : NULL,
                  MEM_NEW(arena, double, batches *rows *columns)};
 
     for (int reading = 0; reading < 2; reading++) {
@@ -110,14 +112,16 @@ static operand make_operand(mem_arena *arena, const kernel_gemm *g, const kernel
             int64_t at =
                 batch_offset(g, s, row / rows) + place_on_axis(row % rows, s->row, &s->row_wraps);
             for (int64_t j = 0; j < columns; j++) {
-                char *element =
-                    (char *)x.data + (at + place_on_axis(j, s->column, &s->column_wraps)) * size;
-                if (reading)
-                    *value++ = ir_load_float(g->dtype, element, 0);
-                else
-                    ir_store_float(g->dtype, element, 0,
-                                   special && !pick(special) ? specials[pick(6)]
-                                                             : (double)(pick(2001) - 1000) / 999);
+                int64_t place = at + place_on_axis(j, s->column, &s->column_wraps);
+                if (reading) {
+                    *value++ = ir_load_float(g->dtype, x.data, place);
+                    continue;
+                }
+
+                double drawn = special && !pick(special) ? specials[pick(6)]
+                                                         : (double)(pick(2001) - 1000) / 999;
+                ir_store_float(g->dtype, x.data, place,
+                               x.wide ? (x.wide[place] = (float)drawn) : drawn);
             }
         }
     }
@@ -187,8 +191,9 @@ static char *multiply(mem_arena *arena, const kernel_target *target, const kerne
              .visits = MEM_NEW(arena, unsigned char, count)};
 
     target->plan_gemm(&r.plan, g, threads);
-    r.data = (kernel_gemm_data){a->data, b->data, .c = g->has_epilogue ? NULL : r.result,
-                                .epilogue = {copy_tile, &r}, .args = &r.plan.tasks};
+    r.data = (kernel_gemm_data){a->data, g->rounds_b ? b->wide : b->data,
+                                .c = g->has_epilogue ? NULL : r.result, .epilogue = {copy_tile, &r},
+                                .args = &r.plan.tasks};
     if (r.plan.pack_tasks)
         r.data.packed = keep_b(arena, &r);
     for (int seat = 0; seat < 2; seat++)
@@ -272,6 +277,7 @@ static void check_product(kernel_gemm g, int64_t special)
         for (int way = 0, turn = (int)pick(4); way < 4; way++) {
             g.b_is_kept = way & 1;
             g.has_epilogue = way & 2;
+            g.rounds_b = b.wide && target->multiplies_bfloat16 && pick(2);
             const char *got = multiply(&arena, target, &g, &a, &b, threads[(way + turn) % 4]);
             if (first)
                 CHECK(same_bits(&g, first, got), "%s, %s, way %d", target->name, name, way);
@@ -297,6 +303,7 @@ static void every_tile(mem_arena *arena)
         for (int64_t n = 1; n <= 84; n += m == 7 ? 1 : 3) {
             check_matrices(IR_F32, m, 3, n, DENSE, DENSE);
             check_matrices(IR_F64, m, 3, (n + 1) / 2, DENSE, DENSE);
+            check_matrices(IR_BF16, m, 3 + n % 2, n, DENSE, DENSE);
         }
     }
 }
@@ -314,12 +321,18 @@ static form pick_form(void)
     return (form)(pick(2) ? pick(2) : pick(FORM_COUNT));
 }
 
+static ir_dtype pick_dtype(void)
+{
+    static const ir_dtype dtypes[] = {IR_F32, IR_F32, IR_F32,  IR_F64,
+                                      IR_F64, IR_F16, IR_BF16, IR_BF16};
+
+    return dtypes[pick(BASE_COUNT(dtypes))];
+}
+
 static void random_products(mem_arena *arena)
 {
-    static const ir_dtype dtypes[] = {IR_F32, IR_F32, IR_F32, IR_F64, IR_F64, IR_F16, IR_BF16};
-
-    for (int done = 0; done < 500;) {
-        kernel_gemm g = {.dtype = dtypes[pick(7)]};
+    for (int done = 0; done < 570;) {
+        kernel_gemm g = {.dtype = pick_dtype()};
         g.m = pick_size();
         g.n = pick_size();
         g.k = pick_size();
@@ -351,8 +364,8 @@ static kernel_wraps pick_wraps(void)
 
 static void wrapping_operands(mem_arena *arena)
 {
-    for (int done = 0; done < 150;) {
-        kernel_gemm g = {.dtype = pick(4) ? IR_F32 : IR_F64, .batch = {2}};
+    for (int done = 0; done < 240;) {
+        kernel_gemm g = {.dtype = pick_dtype(), .batch = {2}};
         g.m = pick_size();
         g.n = pick_size();
         g.k = pick_size();
@@ -376,6 +389,8 @@ static void large_products(mem_arena *arena)
     check_matrices(IR_F32, 130, 300, 90, TRANSPOSED, TRANSPOSED);
     check_matrices(IR_F64, 61, 260, 150, PADDED_TRANSPOSED, PADDED);
     check_matrices(IR_BF16, 110, 260, 70, TRANSPOSED, DENSE);
+    check_matrices(IR_BF16, 50, 1100, 130, DENSE, TRANSPOSED);
+    check_matrices(IR_BF16, 50, 531, 128, DENSE, DENSE);
     check_matrices(IR_F32, 2100, 20, 40, DENSE, DENSE);
     check_matrices(IR_F32, 3, 40, 2500, DENSE, DENSE);
     check_matrices(IR_F32, 5000, 40, 1, DENSE, DENSE);

@@ -107,6 +107,7 @@ static void plan_gemm(planner *p, const nest_group *group, const ir_node *n, ker
     for (int i = 0; i < n->shape.rank; i++)
         nest->extent[i] = n->shape.dim[i];
     nest->gemm.dtype = n->in[0]->dtype;
+    nest->gemm.rounds_b = ir_int(n, "rounds", 0);
     nest->gemm.k = n->in[0]->shape.dim[n->shape.rank - 1];
     nest->gemm.a = operand_of(p, group, n, 0);
     nest->gemm.b = operand_of(p, group, n, 1);
