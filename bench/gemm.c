@@ -1,8 +1,9 @@
 /* The GEMM's share of this machine's peak, for each instruction set and on one thread and on all.
  *
- *     gemm [-i set] [-t threads] [-s seconds for each figure] [part of a shape's name]
+ *     gemm [-b] [-i set] [-t threads] [-s seconds for each figure] [part of a shape's name]
  *
  * The peak and the product are timed by turns, and each figure compares the fastest run of each.
+ * With -b the float32 products are in bfloat16, and still count against float32's peak.
  * Other load on the machine distorts both.
  * Fails if the float32 product of size 1024 is under 85% with a vector instruction set. */
 #include "base/pool.h"
@@ -26,6 +27,7 @@ enum {
     EPILOGUE = 1 << 4, /* One that copies each tile out. */
     DOUBLE = 1 << 5,
     REQUIRED = 1 << 6,
+    NARROW = 1 << 7,
 };
 
 typedef struct {
@@ -166,7 +168,9 @@ static kernel_gemm describe(const shape *s)
     bool heads = s->flags & HEADS, b_transposed = s->flags & B_TRANSPOSED;
 
     return (kernel_gemm){
-        .dtype = s->flags & DOUBLE ? IR_F64 : IR_F32,
+        .dtype = s->flags & DOUBLE   ? IR_F64
+                 : s->flags & NARROW ? IR_BF16
+                                     : IR_F32,
         .batch_rank = 1,
         .batch = {s->batch},
         .m = s->m,
@@ -193,7 +197,8 @@ static speeds measure(cpu_isa isa, const shape *s, int threads, double duration)
 {
     enum { COLD_BYTES = 40 << 20 }; /* Of the copies of a kept b, which take turns. */
     kernel_gemm g = describe(s);
-    int64_t size = ir_dtype_size(g.dtype), operations = 2 * s->batch * s->m * s->n * s->k;
+    int64_t size = ir_dtype_size(ir_accumulator(g.dtype)),
+            operations = 2 * s->batch * s->m * s->n * s->k;
     product p = {.target = cpu_target(isa)};
     speeds best = {0, 0};
 
@@ -256,9 +261,11 @@ int main(int argc, char **argv)
     int threads = pool_default_threads();
     double duration = 0.1;
     bool fast_enough = true;
+    unsigned flags = 0;
 
-    for (int option; (option = getopt(argc, argv, "i:t:s:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "bi:t:s:")) != -1;) {
         switch (option) {
+        case 'b': flags = NARROW; break;
         case 'i': set = optarg; break;
         case 't': threads = (int)strtol(optarg, NULL, 10); break;
         case 's': duration = strtod(optarg, NULL); break;
@@ -275,9 +282,11 @@ int main(int argc, char **argv)
                 continue;
             printf("%-15s %3ld %5ld %4ld %4ld", s->name, (long)s->batch, (long)s->m, (long)s->k,
                    (long)s->n);
-            fast_enough &= report(isa, s, 1, duration);
+            shape typed = *s;
+            typed.flags |= flags;
+            fast_enough &= report(isa, &typed, 1, duration);
             if (threads > 1)
-                fast_enough &= report(isa, s, threads, duration);
+                fast_enough &= report(isa, &typed, threads, duration);
             printf("\n");
         }
     }
