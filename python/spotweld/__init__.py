@@ -11,19 +11,41 @@ import importlib
 from types import ModuleType
 
 from spotweld._library import SpotweldWarning, version
+from spotweld._scopes import (
+    disable_autofuse,
+    gradients_scope,
+    keep_dtype_scope,
+    optimizer_scope,
+    recompute_scope,
+    without_compile_scope,
+)
 from spotweld._switch import config_proto, disable, enable, stats
 
 __version__ = version()
 npu_config_proto = config_proto
+npu_gradients_scope = gradients_scope
+npu_optimizer_scope = optimizer_scope
+npu_recompute_scope = recompute_scope
+without_npu_compile_scope = without_compile_scope
 
 __all__ = [
     "SpotweldWarning",
     "__version__",
     "config_proto",
     "disable",
+    "disable_autofuse",
     "enable",
+    "gradients_scope",
+    "keep_dtype_scope",
     "npu_config_proto",
+    "npu_gradients_scope",
+    "npu_optimizer_scope",
+    "npu_recompute_scope",
+    "optimizer_scope",
+    "recompute_scope",
     "stats",
+    "without_compile_scope",
+    "without_npu_compile_scope",
 ]
 
 

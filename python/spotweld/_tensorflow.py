@@ -9,11 +9,9 @@ user's own settings are never written, and nothing that is traced or saved holds
 from __future__ import annotations
 
 import difflib
-import functools
 import itertools
 import re
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -25,18 +23,16 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _calls, _library, _tf_keras
+from spotweld import _calls, _library, _marks, _tf_keras
+from spotweld._hooks import Function, Hooks
 
 OLDEST = (2, 16)
 OFF = rewriter_config_pb2.RewriterConfig.OFF
-
-Function = Callable[..., Any]
 
 _overlay = b""
 _short_calls = False
 _has_gpu = False
 _eager_context: object = None  # Keeps alive what the library fetches the bodies of functions from.
-_originals: dict[tuple[Any, str], tuple[Function, Function]] = {}  # And what replaced each.
 
 
 def _call_attrs(original: Function, options: Any) -> Any:
@@ -105,7 +101,7 @@ def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs:
     return original(config_proto, *args, **kwargs)
 
 
-_HOOKS: tuple[tuple[Any, str, Function], ...] = (
+_HOOKS = Hooks(
     (context.FunctionCallOptions, "as_attrs", _call_attrs),
     (polymorphic_function.Function, "_call", _call),
     (context.Context, "call_function", _call_function),
@@ -117,18 +113,10 @@ _HOOKS: tuple[tuple[Any, str, Function], ...] = (
 )
 
 
-def _wrap(original: Function, hook: Function) -> Function:
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs)
-
-    return wrapper
-
-
 def load() -> str | None:
     """Hands the library to TensorFlow, once. Returns what prevents that, if anything does."""
     release = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
-    if not OLDEST <= release < (3,) or not all(hasattr(owner, name) for owner, name, _ in _HOOKS):
+    if not OLDEST <= release < (3,) or not (_HOOKS.fit() and _marks.HOOKS.fit()):
         return f"it needs TensorFlow 2.{OLDEST[1]} or a later 2.x, and this is {tf.__version__}"
     if _library.is_registered():
         return None
@@ -182,11 +170,8 @@ def session_config(config: Any) -> Any:
 def switch_on(overlay: bytes, *, short_calls: bool, has_gpu: bool) -> None:
     global _overlay, _short_calls, _has_gpu
     _overlay, _short_calls, _has_gpu = overlay, short_calls, has_gpu
-    for owner, name, hook in _HOOKS:
-        if (owner, name) not in _originals:
-            original = getattr(owner, name)
-            _originals[owner, name] = original, _wrap(original, hook)
-            setattr(owner, name, _originals[owner, name][1])
+    _HOOKS.install()
+    _marks.switch_on()
 
 
 def switch_off() -> None:
@@ -194,7 +179,5 @@ def switch_off() -> None:
     _overlay, _short_calls = b"", False
     _share_context(None)
     _tf_keras.restore()
-    for (owner, name), (original, wrapper) in list(_originals.items()):
-        if getattr(owner, name) is wrapper:  # Or else someone has wrapped it in turn.
-            setattr(owner, name, original)
-            del _originals[owner, name]
+    _marks.switch_off()
+    _HOOKS.remove()

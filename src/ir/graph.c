@@ -93,10 +93,12 @@ static uint64_t hash_node(const ir_node *n)
 /* An equal node of the graph; or NULL, and the free key under which to enter this one. */
 static const ir_node *find_equal(const ir_graph *g, const ir_node *draft, uint64_t *key)
 {
+    int64_t sharing = ir_sharing_class(g->origin);
     const ir_node *n;
 
-    for (*key = hash_node(draft); (n = map_get(&g->shared, key, sizeof *key)); ++*key)
-        if (same_node(n, draft))
+    *key = map_hash(&sharing, sizeof sharing, hash_node(draft));
+    for (; (n = map_get(&g->shared, key, sizeof *key)); ++*key)
+        if (ir_sharing_class(n->origin) == sharing && same_node(n, draft))
             break;
     return n;
 }

@@ -90,6 +90,14 @@ typedef struct {
     int region; /* With IR_RECOMPUTE: which use of the scope, or 0. */
 } ir_origin;
 
+/* The same for two origins if and only if one node may serve both. Being backward, or part of the
+ * optimizer, makes no difference. */
+static inline int64_t ir_sharing_class(ir_origin origin)
+{
+    return (int64_t)origin.region << 8 |
+           (origin.marks & (IR_KEEP_DTYPE | IR_RECOMPUTE | IR_UNFUSED));
+}
+
 struct ir_node {
     const ir_op *op;
     int id; /* Its place in the graph's nodes. */

@@ -396,6 +396,23 @@ static void read_type(parser *p, const ir_graph *g, ir_node *n)
         ir_shape_push(&n->shape, dims.at[d]);
 }
 
+static ir_origin read_origin(parser *p)
+{
+    ir_origin origin = {peek(p) == '"' ? read_string(p) : ""};
+
+    while (take(p, "@")) {
+        int bit = 0;
+        while (bit < BASE_COUNT(ir_mark_names) && !take(p, ir_mark_names[bit]))
+            bit++;
+        if (bit == BASE_COUNT(ir_mark_names))
+            expected(p, "a mark");
+        origin.marks |= 1U << bit;
+        if (1U << bit == IR_RECOMPUTE && take(p, "="))
+            origin.region = (int)read_between(p, 0, INT_MAX);
+    }
+    return origin;
+}
+
 /* All that follows the equals sign. */
 static const ir_node *read_definition(parser *p, const scope *s)
 {
@@ -421,7 +438,7 @@ static const ir_node *read_definition(parser *p, const scope *s)
     bool has_type = take(p, ":");
     if (has_type)
         read_type(p, s->g, n);
-    n->origin = s->g->origin = (ir_origin){peek(p) == '"' ? read_string(p) : ""};
+    n->origin = s->g->origin = read_origin(p);
     if (!has_type)
         return ir_emit(s->g, n);
     VEC_PUSH(p->arena, &s->g->nodes, n);

@@ -265,6 +265,19 @@ static void print_nodes(mem_text *out, const char *before, int count, const ir_n
 
 static void print_graph(mem_text *out, const ir_graph *g, int indent);
 
+const char *const ir_mark_names[] = {"keep_dtype", "recompute", "backward", "optimizer", "unfused"};
+
+static void print_marks(mem_text *out, ir_origin origin)
+{
+    for (int bit = 0; bit < BASE_COUNT(ir_mark_names); bit++) {
+        unsigned mark = origin.marks & 1U << bit;
+        if (mark)
+            mem_text_format(out, " @%s", ir_mark_names[bit]);
+        if (mark == IR_RECOMPUTE && origin.region)
+            mem_text_format(out, "=%d", origin.region);
+    }
+}
+
 static void print_node(mem_text *out, const ir_node *n, int indent)
 {
     mem_text_format(out, "%*s%%%d = %s", indent, "", n->id, n->op->name);
@@ -287,6 +300,7 @@ static void print_node(mem_text *out, const ir_node *n, int indent)
         add(out, " ");
         ir_print_string(out, n->origin.name);
     }
+    print_marks(out, n->origin);
     add(out, "\n");
 }
 

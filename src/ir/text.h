@@ -10,6 +10,8 @@
  *     return %2
  *   }
  *
+ * The marks of scopes follow the origin: @keep_dtype @recompute=3 @backward @optimizer @unfused.
+ *
  * Attributes: 3, 0.5, f32, "text", [1,2], [0.5,1.0], sizes <s0,3>, a graph { ... }, and tensors,
  * either by elements, f32[2](0.5,nan), or by their bytes in base 64, f32[2]"AAAAPwAAgD8=".
  *
@@ -38,5 +40,6 @@ void ir_print_attr(mem_text *out, const ir_attr *attr); /* Not for a graph. */
 const char *ir_read_float(const char *text, double *value);
 
 extern const char ir_base64_digits[65];
+extern const char *const ir_mark_names[5]; /* By the number of the bit. */
 
 #endif

@@ -8,7 +8,7 @@ static const ir_node *find_commuted(pass_simplifier *s, const ir_node *n)
         return NULL;
 
     int a = n->in[0]->id, b = n->in[1]->id;
-    int key[] = {n->op->id, a < b ? a : b, a < b ? b : a};
+    int64_t key[] = {n->op->id, a < b ? a : b, a < b ? b : a, ir_sharing_class(n->origin)};
     void **first = map_slot(&s->commuted, key, sizeof key);
     if (!*first)
         *first = (void *)n;

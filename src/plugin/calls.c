@@ -207,7 +207,7 @@ static bool can_copy(const fetcher *f, const tf_node *def)
         return false;
     return is_local && (!device[0] || strstr(device, "CPU")) &&
            !plugin_excludes(f->splice.s->options, def->op) && !tf_find_attr(def, "_kernel") &&
-           !tf_int(def, "_without_npu_compile", false);
+           !tf_stays_outside(def);
 }
 
 static bool copy_node(fetcher *f, const map *renames, const tf_node *def, mem_text *out)

@@ -316,7 +316,7 @@ static bool is_structure(const plugin_survey *s, const tf_node *def)
             plugin_is_exit(def) || plugin_is_back_edge(def) || plugin_is(def, "LoopCond") ||
             plugin_is(def, "Identity")) &&
            (plugin_is_value_type(type) || (type == TF_TYPE_RESOURCE && carries_handle)) &&
-           !tf_int(def, "_without_npu_compile", false);
+           !tf_stays_outside(def);
 }
 
 /* A variable is read before its region and written after it, whether or not the access would have

@@ -103,8 +103,8 @@ static plugin_role role_of(const plugin_survey *s, int node)
     if (plugin_is(def, "Const"))
         return tf_int(def, "dtype", 0) == TF_TYPE_STRING || supports(s, n) ? ROLE_CONSTANT
                                                                            : ROLE_OUTSIDE;
-    if (!is_local_cpu(s, def->device) || tf_int(def, "_without_npu_compile", false) ||
-        tf_find_attr(def, "_kernel") || tf_find_attr(def, "_scoped_allocator"))
+    if (!is_local_cpu(s, def->device) || tf_stays_outside(def) || tf_find_attr(def, "_kernel") ||
+        tf_find_attr(def, "_scoped_allocator"))
         return ROLE_OUTSIDE;
     if (n->fetched && plugin_output_count(s, node) > 1)
         return ROLE_OUTSIDE;

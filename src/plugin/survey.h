@@ -12,6 +12,7 @@
 #define PLUGIN_SURVEY_H
 
 #include "import/tensorflow/import.h"
+#include "import/tensorflow/marks.h"
 #include "plugin/draft.h"
 #include "plugin/options.h"
 #include "plugin/tensorflow.h"

@@ -37,6 +37,7 @@ static void test_errors(mem_arena *arena)
         {X "%y = const {value=i8[2](1)}" END, "line 3: expected ',' before ')}'"},
         {X "%y = const {value=i8[999999999999](1)}" END, "line 3: expected more elements"},
         {X "%y = const {value=f32[1]\"AA\"}" END, "line 3: expected more bytes in base 64"},
+        {X "%y = neg %x @kept" END, "line 3: expected a mark before 'kept'"},
         {X END " more", "line 5: expected the end of the line before 'more'"},
         {"symbol s1 = input 0 axis 0 hint 1", "line 1: expected 's0' before"},
         {"\nguard 1 > 0", "line 2: expected '>=' before"},

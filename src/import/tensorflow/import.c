@@ -1,4 +1,5 @@
 #include "import/tensorflow/flow.h"
+#include "import/tensorflow/marks.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     mem_arena *arena;
     const tf_graph *graph;
     entry *entries;
+    const ir_origin *origins;
     bool is_function; /* It runs only what its results, its control outputs and its effects need. */
     bool is_xla;
 } importer;
@@ -85,11 +87,6 @@ static _Noreturn void reject(const tf_node *node, sw_status status, const char *
     error_raise(status, "%s (%s): %s", node->name, node->op, why);
 }
 
-static void set_origin(importer *im, const tf_node *node)
-{
-    im->g->origin.name = mem_string(im->arena, node->name, strlen(node->name));
-}
-
 static const ir_node *value_of(const importer *im, const tf_node *reader, tf_edge edge)
 {
     const ir_nodes *results = &im->entries[edge.node].results;
@@ -142,7 +139,7 @@ static void import_node(importer *im, int index)
     entry *e = &im->entries[index];
     if (is_op(node, "_Arg"))
         return;
-    set_origin(im, node);
+    im->g->origin = im->origins[index];
     tf_site s = site_of(im, node);
     if (is_op(node, "_Retval") || is_op(node, "_Return") || tf_is_string_const(node)) {
         s.row = tf_find_row("NoOp", strlen("NoOp"));
@@ -236,7 +233,7 @@ static void import_argument(importer *im, int index)
     const tf_attr *shapes = tf_find_attr(node, "_output_shapes");
     if (shapes && shapes->kind == TF_ATTR_SHAPE && shapes->count == 1)
         rank = tf_read_shape(shapes->bytes[0], dims);
-    set_origin(im, node);
+    im->g->origin = im->origins[index];
     const ir_node *input = ops_input(im->g, dtype, rank > IR_MAX_RANK ? IR_UNKNOWN : rank, dims,
                                      tf_int(node, "_spotweld_stable", 0));
     VEC_PUSH(im->arena, &im->entries[index].results, input);
@@ -282,6 +279,7 @@ ir_nodes tf_import_function(ir_graph *g, const tf_graph *function, const ir_node
     importer im = {g, g->context->scratch, function, .is_function = true, .is_xla = is_xla};
     ir_origin caller = g->origin;
     im.entries = MEM_NEW(im.arena, entry, function->nodes.count);
+    im.origins = tf_find_origins(im.arena, function, &caller);
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);
@@ -300,6 +298,7 @@ ir_graph *tf_import(ir_context *context, const tf_graph *graph)
 {
     importer im = {ir_graph_new(context, false), context->scratch, graph};
     im.entries = MEM_NEW(im.arena, entry, graph->nodes.count);
+    im.origins = tf_find_origins(im.arena, graph, NULL);
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);

@@ -71,6 +71,7 @@ static demand demand_on_input(const fusion_plan *plan, const ir_node *n, int inp
     } else {
         d.needs_memory = !ops_has(n, OP_MAP);
     }
+    d.needs_memory |= fusion_is_barred(n) && !ops_has(n, OP_VIEW);
     return d;
 }
 
@@ -137,7 +138,7 @@ static bool needs_anchor(const fusion_plan *plan, const ir_node *n, demand d)
     if (ops_has(n, OP_VIEW | OP_GIVEN) || ops_is(n, OP_CHECK))
         return false;
     if (!is_inlinable(n) || ops_is(n, OP_COPY) || own->is_kept || d.needs_memory ||
-        !pass_fuses(plan->options, PASS_FUSE_MAP))
+        fusion_is_barred(n) || !pass_fuses(plan->options, PASS_FUSE_MAP))
         return true;
     if (own->cost > FUSION_MAX_COST / 3 || own->streams > FUSION_MAX_STREAMS / 3)
         return true;

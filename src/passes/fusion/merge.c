@@ -69,6 +69,8 @@ static const char *refuse_epilogue(const merger *m, const fusion_group *host,
 static const char *refuse_loops(const merger *m, const fusion_group *host,
                                 const fusion_group *guest)
 {
+    if (fusion_is_barred(host->leader) || fusion_is_barred(guest->leader))
+        return "disable_autofuse forbids it";
     if (host->kind > FUSION_CONTRACTION ||
         (guest->kind != FUSION_MAP && host->kind != FUSION_REDUCE))
         return "each needs loops of its own";

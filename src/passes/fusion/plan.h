@@ -80,6 +80,12 @@ const ir_graph *fusion_outline(const fusion_plan *plan);
 fusion_box fusion_box_of(const ir_node *reduce);
 pass_fusion_kind fusion_reduce_kind(const ir_node *reduce);
 
+/* Whether a scope of the user's keeps the node in a kernel of its own. */
+static inline bool fusion_is_barred(const ir_node *n)
+{
+    return n->origin.marks & IR_UNFUSED;
+}
+
 /* Whether vectors along that many elements would be mostly empty. */
 bool fusion_is_narrow(const fusion_plan *plan, const sym *length);
 
