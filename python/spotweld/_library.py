@@ -53,6 +53,7 @@ def _bind(name: str, result: Any, *arguments: Any) -> Any:
 _BYTES = (c_char_p, c_size_t)
 _version = _bind("sw_version", c_char_p)
 _option_name = _bind("sw_plugin_option_name", c_char_p, c_int)
+_import_row = _bind("sw_internal_import_row", c_char_p, c_int, POINTER(ctypes.c_uint))
 _check_options = _bind("sw_plugin_check_options", c_bool, *_BYTES, POINTER(_Error))
 _check_host = _bind("sw_plugin_check_host", c_bool, POINTER(_Error))
 _is_registered = _bind("sw_plugin_is_registered", c_bool)
@@ -88,6 +89,12 @@ def version() -> str:
 def option_names() -> list[str]:
     names = itertools.takewhile(bool, map(_option_name, itertools.count()))
     return [name.decode() for name in names]
+
+
+def op_names() -> list[str]:
+    """The TensorFlow op types that the engine takes, but for control flow and lists."""
+    rows = (_import_row(i, ctypes.c_uint()) for i in itertools.count())
+    return [name.decode() for name in itertools.takewhile(bool, rows)]
 
 
 def check_options(options: dict[str, str]) -> None:

@@ -6,7 +6,7 @@ import difflib
 import os
 from collections.abc import Iterable, Mapping
 
-from spotweld import _library
+from spotweld import _library, _mixlist
 
 PREFIX = "SPOTWELD_"
 PATHS = ("dump_dir", "trace_file")
@@ -73,8 +73,11 @@ def resolve(arguments: Mapping[str, object]) -> dict[str, str]:
     for name, value in arguments.items():
         if value is None and name in names:
             options.pop(name, None)
-        else:
+        elif name != _mixlist.OPTION:
             options[name] = _spell(name, value)
+    mixlist = arguments.get(_mixlist.OPTION, options.get(_mixlist.OPTION))
+    if mixlist is not None:
+        options[_mixlist.OPTION] = _mixlist.spell(mixlist)
     for name in filter(options.get, PATHS):
         options[name] = _checked_path(name, options[name])
     _library.check_options(options)

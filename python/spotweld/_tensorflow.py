@@ -127,9 +127,13 @@ def load() -> str | None:
     return None
 
 
+def has_op(name: str) -> bool:
+    return op_def_registry.get(name) is not None
+
+
 def check_op_types(names: str) -> None:
     for name in re.findall(r"[^, ]+", names):
-        if op_def_registry.get(name) is None:
+        if not has_op(name):
             close = difflib.get_close_matches(name, dir(tf.raw_ops))
             raise ValueError(
                 f"exclude_ops: TensorFlow has no op '{name}'; the choices are the names in "

@@ -81,13 +81,15 @@ typedef enum {
     IR_BACKWARD = 4,
     IR_OPTIMIZER = 8,
     IR_UNFUSED = 16,
+    IR_MAY_ROUND = 128, /* No scope's: mixed precision may store it narrow. */
 } ir_mark;
 
 /* The user's node that a node came from. Every pass hands it on to the nodes that it makes. */
 typedef struct {
     const char *name;
     unsigned marks;
-    int region; /* With IR_RECOMPUTE: which use of the scope, or 0. */
+    int region;     /* With IR_RECOMPUTE: which use of the scope, or 0. */
+    const char *op; /* Its type as TensorFlow names it, for the precision lists; or NULL. */
 } ir_origin;
 
 /* The same for two origins if and only if one node may serve both. Being backward, or part of the

@@ -1,3 +1,4 @@
+#include "passes/precision/precision.h"
 #include "passes/rewrite.h"
 #include "passes/steps.h"
 
@@ -8,10 +9,11 @@ typedef struct {
     const ir_graph *prepared;
     const bool *live;
     ir_graph *g;
-    const ir_node **image;  /* Of each node of `prepared`, by id. */
-    const ir_node *current; /* The one being rebuilt. */
-    int equalities;         /* Those that the inputs of this round reflect. */
-    int next;               /* The id of the node with which rebuild_rest starts. */
+    const ir_node **image;       /* Of each node of `prepared`, by id. */
+    const ir_node *current;      /* The one being rebuilt. */
+    int equalities;              /* Those that the inputs of this round reflect. */
+    int next;                    /* The id of the node with which rebuild_rest starts. */
+    const pass_options *options; /* NULL when only sizes matter. */
 } inference;
 
 static ir_shape input_shape(ir_context *context, const ir_node *input, int index)
@@ -104,7 +106,7 @@ static void rebuild_rest(void *state)
         draft.control = images(f, &control, draft.control_count, draft.control);
         draft.attrs = own_attrs(g, &draft);
         g->origin = draft.origin;
-        f->image[i] = ir_emit(g, &draft);
+        f->image[i] = f->options ? precision_emit(g, &draft, f->options) : ir_emit(g, &draft);
         if (ops_is(&draft, OP_CHECK))
             VEC_PUSH(g->context->scratch, &g->effects, f->image[i]);
     }
@@ -131,7 +133,7 @@ static const ir_node *original(const inference *f, const ir_node *wanted)
 const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
                            const pass_options *options)
 {
-    inference f = {prepared, pass_live(context->scratch, prepared)};
+    inference f = {prepared, pass_live(context->scratch, prepared), .options = options};
     sw_error error;
 
     ERROR_ASSERT(!prepared->has_shapes && (context->inputs || !prepared->inputs.count));

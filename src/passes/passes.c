@@ -2,6 +2,7 @@
 #include "ir/verify.h"
 #include "passes/dump.h"
 #include "passes/fuse.h"
+#include "passes/precision/precision.h"
 #include "passes/steps.h"
 
 #include <string.h>
@@ -63,13 +64,16 @@ static const pass_row pipeline[] = {
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},
     {"lower",    0, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_lower},
     {"formats",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_formats},
+    {"casts",    1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_casts},
     {"cse",      1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_cse},
     {"fold",     1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_fold},
     {"algebra",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_algebra},
     {"patterns", 2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_patterns},
+    {"narrow",   3, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_narrow_activations},
     {"prune",    1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_prune},
     {"legalize", 0, PASS_GENERATE,   PASS_PRIMITIVES, pass_legalize},
     {"fuse",     0, PASS_GENERATE,   PASS_GROUPS,     pass_fuse},
+    {"narrow",   3, PASS_GENERATE,   PASS_GROUPS,     pass_narrow_stores},
     {"schedule", 0, PASS_GENERATE,   PASS_GROUPS,     .step = schedule},
     {"emit",     0, PASS_GENERATE,   PASS_GROUPS,     .step = emit},
 };

@@ -15,6 +15,8 @@ typedef enum {
     PASS_FUSE_KINDS,
 } pass_fusion_kind;
 
+typedef enum { PASS_ORIGIN, PASS_MIXED_BFLOAT16, PASS_MIXED_FLOAT16 } pass_precision;
+
 typedef struct {
     int level;
     uint64_t skipped; /* Bit i for pass_optional_name(i). */
@@ -22,7 +24,16 @@ typedef struct {
     const kernel_target *target;
     const char *dump_prefix; /* A folder and the start of a file name; NULL for no dumps. */
     trace *trace;
+    pass_precision precision;
+    const char *mixlist; /* NULL, or changes to the lists, such as "black+MatMul,black-Exp". */
+    bool check_overflow;
 } pass_options;
+
+/* Under mixed precision. */
+static inline ir_dtype pass_narrow_type(const pass_options *options)
+{
+    return options->precision == PASS_MIXED_FLOAT16 ? IR_F16 : IR_BF16;
+}
 
 /* What skip_passes accepts, and then NULL. The fusion kinds come first, in their order. */
 const char *pass_optional_name(int i);

@@ -62,6 +62,8 @@ bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *err
         if (!set(options, name, value, error))
             return false;
     }
+    if (options->engine.check_overflow && !options->min_nodes)
+        options->min_nodes = 1; /* A node that stays in TensorFlow would go unchecked. */
     return true;
 }
 

@@ -175,13 +175,18 @@ bool sw_plugin_enable(const char *options, size_t options_length, const char *ca
                       size_t config_length, const char *task, sw_error *error)
 {
     packing p = {{{options, options_length}, {call_config, config_length}, {task, strlen(task)}}};
+    plugin_options read;
 
-    if (!sw_plugin_check_options(options, options_length, error) ||
+    if (!plugin_options_read(&read, (wire_bytes){options, options_length}, error) ||
         !error_catch(pack_settings, &p, error)) {
         mem_arena_free(&p.arena);
         return false;
     }
     replace_settings(p.arena, (wire_bytes){p.message.data, p.message.length});
+
+    const char *warning = runtime_options_warning(&read.engine);
+    if (warning)
+        plugin_warn("%s", warning);
     return true;
 }
 

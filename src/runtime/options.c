@@ -2,7 +2,7 @@
 
 #include "base/pool.h"
 #include "cpu/cpu.h"
-#include "passes/passes.h"
+#include "passes/precision/precision.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -147,6 +147,58 @@ static bool set_fast_math(runtime_options *options, const char *value, sw_error 
     return runtime_parse_bool("fast_math", value, &options->fast_math, error);
 }
 
+static const struct {
+    const char *name;
+    pass_precision precision;
+} precision_modes[] = {
+    {"origin", PASS_ORIGIN},
+    {"mixed_bfloat16", PASS_MIXED_BFLOAT16},
+    {"mixed_float16", PASS_MIXED_FLOAT16},
+    {"must_keep_origin_dtype", PASS_ORIGIN},
+    {"allow_mix_precision_bf16", PASS_MIXED_BFLOAT16},
+    {"allow_mix_precision_fp16", PASS_MIXED_FLOAT16},
+    {"allow_mix_precision", PASS_MIXED_FLOAT16},
+};
+
+static const char *precision_name(int i)
+{
+    return i < BASE_COUNT(precision_modes) ? precision_modes[i].name : NULL;
+}
+
+static bool set_precision_mode(runtime_options *options, const char *value, sw_error *error)
+{
+    int mode = find_choice(precision_name, value, strlen(value));
+
+    if (mode >= 0) {
+        options->precision = precision_modes[mode].precision;
+        return true;
+    }
+    error_set(error, SW_INVALID_ARGUMENT, "option precision_mode cannot be '%.200s'", value);
+    append_choices(error, precision_name);
+    return false;
+}
+
+static bool set_mixlist(runtime_options *options, const char *value, sw_error *error)
+{
+    const char *bad = precision_bad_move(value);
+    size_t length = strlen(value);
+
+    if (bad)
+        return error_set(error, SW_INVALID_ARGUMENT,
+                         "option modify_mixlist cannot have '%.200s': write moves such as "
+                         "black+MatMul,black-Exp",
+                         bad);
+    if (length >= sizeof options->mixlist)
+        return error_set(error, SW_INVALID_ARGUMENT, "option modify_mixlist moves too many ops");
+    memcpy(options->mixlist, value, length + 1);
+    return true;
+}
+
+static bool set_check_overflow(runtime_options *options, const char *value, sw_error *error)
+{
+    return runtime_parse_bool("check_overflow", value, &options->check_overflow, error);
+}
+
 static bool set_cache_bytes(runtime_options *options, const char *value, sw_error *error)
 {
     if (strcmp(value, "auto") != 0)
@@ -181,9 +233,17 @@ static const struct {
     const char *name;
     bool (*set)(runtime_options *options, const char *value, sw_error *error);
 } table[] = {
-    {"level", set_level},       {"skip_passes", set_skip_passes}, {"threads", set_threads},
-    {"isa", set_isa},           {"fast_math", set_fast_math},     {"cache_bytes", set_cache_bytes},
-    {"dump_dir", set_dump_dir}, {"trace_file", set_trace_file},
+    {"level", set_level},
+    {"skip_passes", set_skip_passes},
+    {"threads", set_threads},
+    {"isa", set_isa},
+    {"fast_math", set_fast_math},
+    {"cache_bytes", set_cache_bytes},
+    {"dump_dir", set_dump_dir},
+    {"trace_file", set_trace_file},
+    {"precision_mode", set_precision_mode},
+    {"modify_mixlist", set_mixlist},
+    {"check_overflow", set_check_overflow},
 };
 
 const char *runtime_option_name(int i)
@@ -208,6 +268,20 @@ const kernel_target *runtime_options_target(const runtime_options *options)
     if (options->isa == ISA_AUTO)
         return cpu_target(cpu_best_isa());
     return cpu_target(options->isa == ISA_REFERENCE ? CPU_PORTABLE : (cpu_isa)options->isa);
+}
+
+const char *runtime_options_warning(const runtime_options *options)
+{
+    if (options->precision == PASS_MIXED_FLOAT16)
+        return "mixed_float16 rounds as asked, but will not be faster than float32: Spotweld has "
+               "no "
+               "float16 multiplication on this CPU";
+    if (options->precision == PASS_MIXED_BFLOAT16 &&
+        !runtime_options_target(options)->multiplies_bfloat16)
+        return "mixed_bfloat16 rounds as asked, but will not be faster than float32: this CPU, or "
+               "the "
+               "option isa, lacks AVX-512 BF16";
+    return NULL;
 }
 
 bool runtime_options_interpret(const runtime_options *options)

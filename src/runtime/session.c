@@ -45,6 +45,9 @@ runtime_session *runtime_session_new(const runtime_options *options, sw_error *e
     session->options = *options;
     session->passes = (pass_options){options->level, options->skipped, options->fast_math,
                                      runtime_options_target(options), .trace = spans};
+    session->passes.precision = (pass_precision)options->precision;
+    session->passes.mixlist = session->options.mixlist;
+    session->passes.check_overflow = options->check_overflow;
     session->threads = runtime_options_threads(options);
     pthread_mutex_init(&session->lock, NULL);
     runtime_set_budget(runtime_options_cache_bytes(options));

@@ -14,18 +14,23 @@ typedef struct {
     bool fast_math;
     int64_t cache_bytes; /* Below 0: by the machine's memory. */
     char dump_dir[4096], trace_file[4096];
+    int precision; /* These three as in pass_options. */
+    char mixlist[8192];
+    bool check_overflow;
 } runtime_options;
 
 void runtime_options_init(runtime_options *options);
 
-/* The names that runtime_options_set knows, and then NULL: level, skip_passes, threads, isa,
- * fast_math, cache_bytes, dump_dir and trace_file. */
+/* The names that runtime_options_set knows, and then NULL. */
 const char *runtime_option_name(int i);
 
 /* Sets one from text; lists are separated by commas. A failure names the option and its choices.
  * isa is auto, avx512, avx2, portable, or reference for the plain interpreter. */
 bool runtime_options_set(runtime_options *options, const char *name, const char *value,
                          sw_error *error);
+
+/* What the user should be told of these options on this machine, or NULL. */
+const char *runtime_options_warning(const runtime_options *options);
 
 /* For a host's own options, so that all are spelled and refused alike. */
 bool runtime_parse_bool(const char *name, const char *value, bool *out, sw_error *error);

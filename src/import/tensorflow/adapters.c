@@ -257,6 +257,7 @@ static const ir_node *apply_chain(tf_site *s, const ir_node *x, int next)
     for (int i = 0; chain && i < chain->count; i++) {
         const tf_row *row = link_row(chain, i);
         tf_ir_attrs attrs = tf_map_attrs(arena_of(s), row, s->node);
+        s->g->origin.op = row->name;
         if (row->op == OP_LEAKY_RELU && alpha && alpha->kind == TF_ATTR_FLOAT)
             VEC_PUSH(arena_of(s), &attrs, IR_FLOAT("alpha", alpha->floats[0]));
         if (row->op == OP_BATCH_NORM)

@@ -110,10 +110,19 @@ static tf_site site_of(importer *im, const tf_node *node)
     return s;
 }
 
+/* Grappler's fused ops count as the op with which they start. */
+static const char *plain_name(const tf_row *row)
+{
+    static const char prefix[] = "_Fused";
+
+    return row->name + (strncmp(row->name, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0);
+}
+
 static const ir_node *import_output(importer *im, const tf_site *whole, const tf_support *support,
                                     int result)
 {
     tf_site s = *whole;
+    im->g->origin.op = plain_name(s.row);
     s.result = result;
     s.dtype = support->output_count ? support->outputs[result] : IR_NONE;
     s.in = (ir_nodes){0};

@@ -53,7 +53,8 @@ struct tf_row {
 /* NULL if the table lacks the op. */
 const tf_row *tf_find_row(const char *op, size_t length);
 
-/* For the tests of the table: row i's op and dtypes, and then NULL. It is no public interface. */
+/* For the Python package and the tests: row i's op and dtypes, and then NULL. It is no public
+ * interface. */
 SW_API const char *sw_internal_import_row(int i, unsigned *dtypes);
 
 /* attributes.c */
