@@ -1,7 +1,7 @@
 /* Copies a GEMM's operands into the panels that the microkernels read. */
 #include "cpu/gemm.h"
 
-enum { PAIRED_DEPTH = 32 }; /* So much of a panel passes through L1 as float32. */
+enum { PAIRED_DEPTH = 32 }; /* So much of a strided panel passes through L1 as float32. */
 
 /* What the wraps add to the place of that index, in elements. */
 static int64_t jumps_before(const kernel_wraps *wraps, int64_t index)
@@ -58,16 +58,16 @@ static void pack_pairs(const cpu_gemm_layout *l, char *to, const cpu_block *b, i
 {
     _Alignas(CPU_LINE) char wide[PAIRED_DEPTH * CPU_TILE_VECTORS * CPU_LINE];
     cpu_run runs[PAIRED_DEPTH];
-    bool is_wide = b->dtype == IR_F32 && b->stride == l->size;
+    int64_t size = ir_dtype_size(b->dtype);
 
     for (int64_t done = 0; done < b->depth; done += PAIRED_DEPTH) {
         int64_t depth = cpu_min(b->depth - done, PAIRED_DEPTH);
-        int count = cpu_find_runs(runs, wraps, k + done, depth, b->step, ir_dtype_size(b->dtype));
+        int count = cpu_find_runs(runs, wraps, k + done, depth, b->step, size);
         for (int64_t first = 0; first < b->count; first += width) {
             cpu_block panel = panel_of(b, first, width);
             int64_t padded = cpu_pad_to_vectors(l, panel.count);
             panel.at += done * b->step;
-            if (is_wide && count == 1 && padded == panel.count) {
+            if (b->stride == size && count == 1) {
                 panel.at += runs->offset;
                 panel.depth = depth;
             } else {

@@ -10,19 +10,26 @@
 #define store_first_pairs store_first_f32
 #include "cpu/gemm_tiles.inc"
 
-static void pair(void *to, const cpu_block *from)
+INLINE void pair_steps(char *out, cpu_block b, const bool half)
 {
-    const cpu_block b = *from;
-    char *out = to;
-
     for (int64_t k = 0; k < b.depth; k += 2) {
         const char *even = b.at + k * b.step;
-        bool is_whole = k + 1 < b.depth;
-        for (int64_t at = 0; at < b.count * ELEMENT_BYTES; at += VECTOR_BYTES, out += VECTOR_BYTES) {
-            VECTOR odd = is_whole ? load_f32(even + b.step + at) : (VECTOR){0};
-            store_f32(out, round_to_pairs(load_f32(even + at), odd));
+        for (int64_t left = b.count; left > 0; left -= LANES, out += VECTOR_BYTES) {
+            VECTOR odd = {0};
+            if (k + 1 < b.depth)
+                odd = fetch_f32(even + b.step, half, IR_BF16, left);
+            store_f32(out, round_to_pairs(fetch_f32(even, half, IR_BF16, left), odd));
+            even += half ? VECTOR_BYTES / 2 : VECTOR_BYTES;
         }
     }
+}
+
+static void pair(void *to, const cpu_block *from)
+{
+    if (from->dtype == IR_BF16)
+        pair_steps(to, *from, true);
+    else
+        pair_steps(to, *from, false);
 }
 
 static const cpu_gemm_kernels gemm_kernels_pairs = {TILE_FIELDS, .span = 2, .pack = pack_f32,
