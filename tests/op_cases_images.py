@@ -162,6 +162,97 @@ def bilinear_grad(d):
         yield Call(dy, d.whole(2, 4, 5, 19), **mode).close(2**33 if d.dtype == tf.float64 else 16)
 
 
+@cases("ResizeBicubic ResizeArea")
+def resize_by_filter(d):
+    for mode in MODES[: 2 + ("Area" not in d.op)] if d.dtype == tf.float32 else MODES[:1]:
+        yield Call(d.whole(2, d.n + 1, 11, 3), [13, 4], **mode).close(32)
+
+
+@corners("ResizeBicubic ResizeArea")
+def filter_corners(d):
+    yield Call(d.mixed(d.n, 9, 14, 17), [4, 9]).close(256)
+    yield Call(d.plain(1, 3, 1, 1), [1, 4], align_corners=True).close(32)
+    yield Call(d.plain(1, 2, 2, 1), [0, 3]).fails("0 by 3")
+
+
+@cases("ResizeBicubicGrad")
+def bicubic_grad(d):
+    dy = d.whole(2, d.n + 14, 3, 3).astype(np.float32)
+    for mode in MODES if d.dtype == tf.float32 else MODES[2:]:
+        yield Call(dy, d.whole(2, 4, 15, 3), **mode).close(2**36 if d.dtype == tf.float64 else 128)
+
+
+FILTERS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle"]
+FILTERS += ["keyscubic", "mitchellcubic"]
+
+
+def scaled(d, scale, shift=(0, 0), **attrs):
+    x, dy = d.whole(2, d.n + 6, 9, 3), d.whole(2, 5, 20, 3)
+    inputs = [dy, x] if "Grad" in d.op else [x, [5, 20]]
+    return Call(*inputs, np.float32(scale), np.float32(shift), **attrs).close(128)
+
+
+@cases("ScaleAndTranslate ScaleAndTranslateGrad")
+def scale_and_translate(d):
+    yield scaled(d, [5 / (d.n + 6), 20 / 9])
+
+
+@corners("ScaleAndTranslate ScaleAndTranslateGrad")
+def filters(d):
+    for i, name in enumerate(FILTERS if "Grad" not in d.op else FILTERS[3:5]):
+        yield scaled(d, [0.3, 2.5], [0.7, -4.25], kernel_type=name, antialias=i % 3 > 0)
+    yield scaled(d, [1, 0]).fails("[1 0]")
+    yield scaled(d, [1, 1, 1]).fails("[3]")
+
+
+@corners("ScaleAndTranslateGrad")
+def gradient_without_pixels(d):
+    yield Call(
+        d.whole(2, d.n, 3, 1), d.whole(2, 4, 5 - d.n % 7, 1), d.of([1, 1]), d.of([0, 0])
+    ).close()
+
+
+def warped(d, images, transforms, **attrs):
+    fill = [np.float32(7)] if d.op.endswith("V3") else []
+    return Call(images, np.float32(transforms), [6, 19], *fill, **attrs).any_zero()
+
+
+def transforms_of(d, count):
+    """Far beyond the edges. Their positions are often halves, and some are infinite."""
+    affine = d.rng.integers(-6, 7, (count, 6)) / 2
+    return np.concatenate([affine, d.rng.integers(-1, 2, (count, 2)) / 8], 1)
+
+
+@cases("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
+def projective_transform(d):
+    method = "NEAREST" if d.op.endswith("V2") else "BILINEAR"
+    yield warped(d, d.whole(d.n, 5, d.n, 3), transforms_of(d, d.n), interpolation=method)
+
+
+@corners("ImageProjectiveTransformV3")
+def fill_modes(d):
+    for mode in ("NEAREST", "WRAP", "REFLECT"):
+        for method in ("NEAREST", "BILINEAR"):
+            images, transforms = d.mixed(9, 4, d.n, 1), transforms_of(d, 9)
+            yield warped(d, images, transforms, interpolation=method, fill_mode=mode)
+    images, usual = d.plain(d.n, 3, 3, 17), {"interpolation": "BILINEAR", "fill_mode": "REFLECT"}
+    yield warped(d, images, [[0.3, 0.1, INF, 0.7, -0.2, 0.1, 0.01, 0]], **usual)
+    yield warped(d, images, [[NAN, 0, 0, 0, 1, 0, 0, 0]], **usual)
+    yield warped(d, images, transforms_of(d, 2), **usual).fails("[2,8]")
+
+
+@cases("RGBToHSV HSVToRGB")
+def colors(d):
+    yield Call(d.between(-0.2, 1.2, d.n, 19, 3)).any_zero()
+    yield Call(d.whole(d.n, 19, 3, low=-1, high=3)).any_zero()
+
+
+@corners("RGBToHSV HSVToRGB")
+def color_corners(d):
+    yield Call(d.mixed(d.n, 99, 3)).any_zero()
+    yield Call(d.plain(3)).any_zero()
+
+
 @cases("SpaceToDepth DepthToSpace")
 def depth(d):
     yield Call(d.mixed(2, 2 * d.n, 4, 12), block_size=2)

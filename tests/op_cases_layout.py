@@ -511,3 +511,14 @@ def unsorted_segments_corners(d):
     yield Call(d.whole(3), [0, 1], 2).fails("[3]")
     yield Call(d.whole(2), [0, 1], -1).fails("-1")
     yield Call(d.whole(2), [0, 1], [2]).fails("[1]")
+
+
+@cases("Empty")
+def empty(d):
+    yield Call(i32([d.n, 3]), dtype=d.dtype, init=True)
+
+
+@corners("Empty")
+def empty_corners(d):
+    yield Call([2, -1], dtype=d.dtype).fails("-1")
+    yield Call(2, dtype=d.dtype).fails("[]")

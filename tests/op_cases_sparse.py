@@ -1,6 +1,7 @@
 """Calls of scatters, bins, sparse segments, and ops with sizes that depend on data."""
 
 import numpy as np
+import tensorflow as tf
 
 from op_calls import NAN, Call, Fixed, cases, corners, i32, i64
 from op_cases_layout import strided
@@ -199,3 +200,61 @@ def sparse_segments_grad_corners(d):
     yield Call(d.whole(3), [1], [1], 0)
     yield Call(d.whole(3), [4], [1], 4).fails("4 is not in [0, 4)")
     yield Call(d.whole(3), [0], [3], 4).fails("3 is not in [0, 3)")
+
+
+@cases("ListDiff")
+def difference(d):
+    x = d.of(np.arange(3 * d.n) % 9)
+    yield Call(x, d.of([2, 7, 2, 50]), out_idx=tf.int64)
+
+
+@corners("ListDiff")
+def difference_corners(d):
+    yield Call(d.whole(6), d.whole(d.n))
+    yield Call(d.whole(2, 2), d.whole(2)).fails("[2,2]")
+
+
+def splits_of(d, rows, dtype=np.int64):
+    """The first row is the longest, and some are empty."""
+    lengths = [4, *d.rng.integers(0, 4, rows)][:rows]
+    return np.cumsum([0, *lengths]).astype(dtype)
+
+
+def ragged(shape, values, default, *partitions, kinds=None):
+    kinds = kinds or ["ROW_SPLITS"] * len(partitions)
+    return Call(shape, values, default, partitions, row_partition_types=kinds)
+
+
+@cases("RaggedTensorToTensor")
+def from_ragged(d):
+    splits = splits_of(d, d.n)
+    yield ragged(-1, d.mixed(splits[-1]), d.of(3), splits)
+
+
+@corners("RaggedTensorToTensor")
+def ragged_corners(d):
+    outer = splits_of(d, d.n, np.int32)
+    inner = splits_of(d, outer[-1], np.int32)
+    values = d.plain(inner[-1], 3)
+    yield ragged([6, -1, 2, 3], values, d.plain(3), outer, inner)
+    yield ragged([2, 6, -1], values, d.of([1]), inner)
+    ids = [np.repeat(np.arange(len(x) - 1), np.diff(x)) for x in (outer, inner)]
+    kinds = ["FIRST_DIM_SIZE", "VALUE_ROWIDS", "VALUE_ROWIDS"]
+    yield ragged(-1, values, d.of(1), np.int64(d.n + 1), *ids, kinds=kinds)
+    yield ragged(-1, d.plain(3), d.of(0), np.array([0, 2, 5])).fails("5")
+    yield ragged([2, 2, 4], d.plain(3, 2), d.of(0), np.array([0, 2, 3])).fails("4")
+    yield ragged(-1, d.plain(3, 2), d.plain(3), np.array([0, 2, 3])).fails("3]")
+
+
+@cases("ReverseSequence")
+def reverse_sequence(d):
+    yield Call(d.mixed(d.n, 6, 19), d.ids(7, d.n, dtype=np.int64), seq_dim=1)
+
+
+@corners("ReverseSequence")
+def sequence_corners(d):
+    yield Call(d.plain(d.n, 2, 4), d.ids(d.n + 1, 4), seq_dim=0, batch_dim=2)
+    yield Call(d.plain(2, 3), np.array([1, 4]), seq_dim=1).fails("4")
+    yield Call(d.plain(2, 3), np.array([1, -1]), seq_dim=1).fails("-1")
+    yield Call(d.plain(2, 3), np.array([1]), seq_dim=1).fails("[2,3]")
+    yield Call(d.plain(2, 3), np.array([1, 1]), seq_dim=2).fails("seq_dim 2")

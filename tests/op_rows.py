@@ -25,11 +25,18 @@ def _read_rows():
         name = read(i, ctypes.byref(bits))
         if not name:
             return
-        # An op without types runs once.
-        yield name.decode(), [t for k, t in enumerate(DTYPES) if bits.value >> k & 1] or [tf.bool]
+        yield name.decode(), [t for k, t in enumerate(DTYPES) if bits.value >> k & 1]
 
 
-ROWS = dict(_read_rows())
+def _read_flow_rows():
+    read = ctypes.CDLL(_library.PATH).sw_internal_flow_row
+    read.restype = ctypes.c_char_p
+    return [name.decode() for name in itertools.takewhile(bool, map(read, itertools.count()))]
+
+
+TYPES_TAKEN = dict(_read_rows())
+ROWS = {op: dtypes or [tf.bool] for op, dtypes in TYPES_TAKEN.items()}  # One without runs once.
+FLOW_ROWS = _read_flow_rows()
 
 
 def difference(want, got, ulps=0, signed_zeros=True):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import observe
 
 ANY = tf.TensorSpec(None)
-TOO_DEEP = [1] * 11 + [3]  # More dimensions than the engine has.
+TOO_DEEP = [1] * 13 + [3]  # More dimensions than the engine has.
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_tensorflow_runs_what_cannot_compile_with_one_warning(sw):
     sw.enable(min_nodes=1)
     fn, x = tf.function(lambda x: tf.exp(tf.abs(x)), [ANY]), -tf.ones(TOO_DEEP)
     before = sw.stats()
-    with pytest.warns(sw.SpotweldWarning, match="rank 12") as caught:
+    with pytest.warns(sw.SpotweldWarning, match="rank 14") as caught:
         results = [fn(x), fn(x), fn(-tf.ones(3))]
     assert len(caught) == 1
     assert_allclose([tf.reshape(y, [3]) for y in results], np.e, rtol=1e-6)
@@ -114,7 +114,7 @@ def test_tensorflow_runs_what_cannot_compile_with_one_warning(sw):
 
 
 def test_strict_raises_instead(sw):
-    with pytest.raises(tf.errors.UnimplementedError, match="rank 12"):
+    with pytest.raises(tf.errors.UnimplementedError, match="rank 14"):
         tf.function(tf.exp, [ANY])(tf.ones(TOO_DEEP))
 
 

@@ -1,7 +1,5 @@
 """Loops, branches and lists in the engine, against TensorFlow without it."""
 
-import ctypes
-import itertools
 import json
 
 import keras
@@ -12,7 +10,7 @@ from tensorflow.compiler.tf2xla.python import xla
 
 import observe
 from fuzz import flow
-from spotweld import _library
+from op_rows import FLOW_ROWS
 
 raw = tf.raw_ops
 F32 = {"element_dtype": tf.float32}
@@ -160,11 +158,8 @@ def list_results(x):
 
 def test_every_list_op(sw):
     compiled = agree(list_results, [(normal(4, 3),)])
-    row = ctypes.CDLL(_library.PATH).sw_internal_flow_row
-    row.restype = ctypes.c_char_p
-    rows = {name.decode() for name in itertools.takewhile(bool, map(row, itertools.count()))}
     tested = {op.type for op in compiled.get_concrete_function(normal(4, 3)).graph.get_operations()}
-    assert {name for name in rows if "List" in name or "Optional" in name} <= tested
+    assert {name for name in FLOW_ROWS if "List" in name or "Optional" in name} <= tested
 
 
 def test_bad_uses_of_lists_raise(sw):

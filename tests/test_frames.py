@@ -14,7 +14,7 @@ import observe
 
 v1 = tf.compat.v1
 X = tf.constant([[0.5, -1.0, 2.0], [1.5, 0.25, -0.75]])
-TOO_DEEP = [1] * 11 + [3]  # The engine refuses this rank, so TensorFlow runs the cluster.
+TOO_DEEP = [1] * 13 + [3]  # The engine refuses this rank, so TensorFlow runs the cluster.
 
 
 def foreign(x):
@@ -366,5 +366,5 @@ def test_the_float16_mean_is_wide_even_in_a_fall_back(sw):
     before = sw.stats()["fallback_runs"]
     run = observe.run(mean, tf.ones(70_000, tf.float16))
     assert (run.result.numpy(), run.left) == (1.0, set())
-    assert mean(tf.ones([1] * 11 + [70_000], tf.float16)).numpy() == 1.0
+    assert mean(tf.ones([1] * 13 + [70_000], tf.float16)).numpy() == 1.0
     assert sw.stats()["fallback_runs"] - before == 1

@@ -20,6 +20,7 @@ import op_cases_math  # noqa: F401
 import op_cases_random  # noqa: F401
 import op_cases_sparse  # noqa: F401
 import op_cases_sums  # noqa: F401
+import op_list
 from op_calls import CASES, CORNERS, Data, Literal, is_data, value_of
 from op_rows import DTYPES, ROWS, difference
 
@@ -109,6 +110,10 @@ def whole_graphs():
 def test_every_row_has_a_case():
     assert set(OPS) == set(CASES)
     assert set(CORNERS) <= set(OPS)
+
+
+def test_the_manual_lists_every_row():
+    assert op_list.PATH.read_text() == op_list.page(), "run `python tests/op_list.py`"
 
 
 @functools.cache
@@ -223,3 +228,15 @@ def test_corners_with_constant_parameters(valid_corners, whole_graphs, sw):
     run = observe.run(as_function(calls, lambda shape: None), *arguments(calls))
     assert_engine_ran(run, calls)
     assert_agree(calls, wanted, run.result)
+
+
+def test_each_empty_tensor_is_new_for_an_op_that_writes_in_place(sw):
+    @tf.function
+    def sums(row):
+        blanks = [tf.raw_ops.Empty(shape=[3, 2], dtype=tf.float32, init=True) for _ in range(2)]
+        return [tf.reduce_sum(tf.raw_ops.InplaceAdd(x=x, i=[0], v=row)) for x in blanks]
+
+    row = tf.ones([1, 2])
+    run = observe.run(lambda: sums(row) + sums(row))
+    assert run.left == {"InplaceAdd"}
+    assert [float(x) for x in run.result] == [2] * 4

@@ -111,7 +111,7 @@ def test_seeded_ops_keep_their_sequence_across_variants(enable, body):
 
 @pytest.mark.parametrize("body", [seeded_draws, draws_in_a_loop])
 def test_a_fall_back_carries_the_sequence_on(enable, body):
-    shapes = [(5,), (1,) * 11 + (7,), (6,)]
+    shapes = [(5,), (1,) * 13 + (7,), (6,)]
     want = sequence(body, shapes)
     enable(min_nodes=1)
     before = spotweld.stats()["fallback_runs"]

@@ -6,7 +6,7 @@
 #include "ir/dtype.h"
 #include "ir/sym.h"
 
-enum { IR_MAX_RANK = 10, IR_UNKNOWN = -1 };
+enum { IR_MAX_RANK = 12, IR_UNKNOWN = -1 };
 
 typedef struct ir_graph ir_graph;
 typedef struct ir_node ir_node;

@@ -1,19 +1,13 @@
 /* Resizing of [batch, height, width, channels], and its gradients, an axis at a time. Positions are
  * computed in float32, step for step as TensorFlow does, since their rounding picks the pixels. */
-#include "ops/formats.h"
+#include "ops/resizing.h"
 #include "ops/windows.h"
 
-enum { HEIGHT = 1, WIDTH = 2, LARGEST_FACTOR = 64 };
+enum { LARGEST_FACTOR = 64 };
 
 /* Up to this size a position in float32 is off by well under a pixel, and one of a few guesses is
  * the first new pixel that reads an old one. */
 enum { LONGEST_SIDE = 1 << 20, GUESSES = 4 };
-
-typedef struct {
-    int axis;
-    const sym *from, *to; /* The sizes before and after the resizing. */
-    bool aligns_corners, has_half_pixels, is_bilinear;
-} resizing;
 
 /* The old pixels that new ones read. Nearest neighbours read one, which is both. */
 typedef struct {
@@ -21,14 +15,15 @@ typedef struct {
     const ir_node *weight; /* Of the upper one. */
 } neighbours;
 
-static resizing describe(ir_graph *g, const ir_node *n, int axis, const sym *from, const sym *to)
+ops_resizing ops_describe_resizing(ir_graph *g, const ir_node *n, int axis, const sym *from,
+                                   const sym *to)
 {
-    resizing r = {axis,
-                  from,
-                  to,
-                  ir_int(n, "align_corners", 0),
-                  ir_int(n, "half_pixel_centers", 0),
-                  ir_int(n, "bilinear", 0)};
+    ops_resizing r = {axis,
+                      from,
+                      to,
+                      ir_int(n, "align_corners", 0),
+                      ir_int(n, "half_pixel_centers", 0),
+                      ir_int(n, "bilinear", 0)};
 
     if (r.aligns_corners && r.has_half_pixels)
         ir_reject(g, n, "align_corners and half_pixel_centers exclude each other");
@@ -42,8 +37,36 @@ static void need_pixels(ir_graph *g, const ir_node *n, const sym *const *sizes, 
                   ops_hint(sizes[1]));
 }
 
+const sym *const *ops_read_image_size(ir_graph *g, const ir_node *n, const ir_node *size)
+{
+    const sym *const *sizes = ops_read_per_axis(g, n, size, 2, "the size").at;
+
+    need_pixels(g, n, sizes, "the size");
+    return sizes;
+}
+
+const sym *const *ops_read_new_size(ir_graph *g, const ir_node *n)
+{
+    const ir_node *x = n->in[0];
+
+    ops_need_rank(g, n, x, 4, "the images");
+    if (ops_ask_is(g, x->shape.dim[OPS_CHANNELS], 0))
+        ir_reject(g, n, "images of shape %s have no channel", ops_shape_text(g, x));
+    need_pixels(g, n, &x->shape.dim[OPS_HEIGHT], "the images' size");
+    return ops_read_image_size(g, n, n->in[1]);
+}
+
+const sym *const *ops_original_size(ir_graph *g, const ir_node *n)
+{
+    ops_need_rank(g, n, n->in[0], 4, "the gradient");
+    ops_need_rank(g, n, n->in[1], 4, "the original images");
+    need_pixels(g, n, &n->in[0]->shape.dim[OPS_HEIGHT], "the gradient's size");
+    need_pixels(g, n, &n->in[1]->shape.dim[OPS_HEIGHT], "the original size");
+    return &n->in[1]->shape.dim[OPS_HEIGHT];
+}
+
 /* How often nearest neighbours repeat each pixel, if float32 is sure to do that evenly; or 0. */
-static int64_t even_factor(const resizing *r)
+static int64_t even_factor(const ops_resizing *r)
 {
     for (int64_t factor = 1; factor <= LARGEST_FACTOR; factor *= 2)
         if (sym_times(r->from, factor) == r->to)
@@ -51,22 +74,22 @@ static int64_t even_factor(const resizing *r)
     return 0;
 }
 
-/* How many steps of the axis a size stands for. */
-static const sym *steps_in(ir_graph *g, const resizing *r, const sym *size)
+const sym *ops_resizing_steps(ir_graph *g, const ops_resizing *r, const sym *size)
 {
     const sym *shorter = sym_min(r->from, r->to);
 
     return r->aligns_corners ? sym_sub(size, sym_min(sym_plus(shorter, -1), ir_size(g, 1))) : size;
 }
 
-static const ir_node *scale_of(ir_graph *g, const resizing *r)
+const ir_node *ops_resizing_scale(ir_graph *g, const ops_resizing *r)
 {
-    const ir_node *from = ops_size(g, IR_F32, steps_in(g, r, r->from));
+    const ir_node *from = ops_size(g, IR_F32, ops_resizing_steps(g, r, r->from));
 
-    return ops_binary(g, OP_DIV, from, ops_size(g, IR_F32, steps_in(g, r, r->to)));
+    return ops_binary(g, OP_DIV, from, ops_size(g, IR_F32, ops_resizing_steps(g, r, r->to)));
 }
 
-static const ir_node *pixel(ir_graph *g, const resizing *r, const char *rounding, const ir_node *at)
+static const ir_node *pixel(ir_graph *g, const ops_resizing *r, const char *rounding,
+                            const ir_node *at)
 {
     const ir_node *index = ops_cast(g, OPS_FORMULA(g, rounding, at), IR_I32);
 
@@ -74,7 +97,7 @@ static const ir_node *pixel(ir_graph *g, const resizing *r, const char *rounding
                        ops_size(g, IR_I32, sym_plus(r->from, -1)));
 }
 
-static neighbours find_neighbours(ir_graph *g, const resizing *r, const ir_node *pixels)
+static neighbours find_neighbours(ir_graph *g, const ops_resizing *r, const ir_node *pixels)
 {
     const char *position = !r->has_half_pixels ? "i scale: i * scale"
                            : r->is_bilinear    ? "i scale: (i + 0.5) * scale - 0.5"
@@ -84,7 +107,7 @@ static neighbours find_neighbours(ir_graph *g, const resizing *r, const ir_node 
                                : "at: floor(at)";
     const ir_node *at = ops_cast(g, pixels, IR_F32);
 
-    at = OPS_FORMULA(g, position, at, scale_of(g, r));
+    at = OPS_FORMULA(g, position, at, ops_resizing_scale(g, r));
 
     neighbours found = {pixel(g, r, rounding, at)};
     found.upper = r->is_bilinear ? pixel(g, r, "at: ceil(at)", at) : found.lower;
@@ -93,15 +116,15 @@ static neighbours find_neighbours(ir_graph *g, const resizing *r, const ir_node 
 }
 
 /* A table for the axis, so that it broadcasts against the images. */
-static const ir_node *along_axis(ir_graph *g, const resizing *r, const ir_node *table)
+static const ir_node *along_axis(ir_graph *g, const ops_resizing *r, const ir_node *table)
 {
-    for (int i = r->axis; i <= WIDTH; i++)
+    for (int i = r->axis; i <= OPS_WIDTH; i++)
         table = ops_insert_axis(g, table, table->shape.rank);
     return table;
 }
 
 /* TensorFlow copies an image that `keeps_size`, so that an infinity spoils no pixel. */
-static const ir_node *resize_axis(ir_graph *g, const resizing *r, const ir_node *x,
+static const ir_node *resize_axis(ir_graph *g, const ops_resizing *r, const ir_node *x,
                                   const ir_node *keeps_size)
 {
     if (even_factor(r))
@@ -120,30 +143,23 @@ static const ir_node *resize_axis(ir_graph *g, const resizing *r, const ir_node 
 const ir_node *ops_lower_resize(ir_graph *g, const ir_node *n)
 {
     const ir_node *x = n->in[0];
-
-    ops_need_rank(g, n, x, 4, "the images");
-    if (ops_ask_is(g, x->shape.dim[3], 0))
-        ir_reject(g, n, "images of shape %s have no channel", ops_shape_text(g, x));
-
-    const sym *const *from = &x->shape.dim[HEIGHT];
-    const sym *const *to = ops_read_per_axis(g, n, n->in[1], 2, "the size").at;
-    need_pixels(g, n, from, "the images' size");
-    need_pixels(g, n, to, "the size");
+    const sym *const *from = &x->shape.dim[OPS_HEIGHT], *const *to = ops_read_new_size(g, n);
 
     const ir_node *changes[2];
     for (int i = 0; i < 2; i++)
         changes[i] = ops_size(g, IR_I64, sym_sub(to[i], from[i]));
 
     const ir_node *keeps_size = ops_formula(g, "rows columns: rows == 0 & columns == 0", changes);
-    for (int axis = WIDTH; axis >= HEIGHT; axis--) {
-        resizing r = describe(g, n, axis, from[axis - HEIGHT], to[axis - HEIGHT]);
+    for (int axis = OPS_WIDTH; axis >= OPS_HEIGHT; axis--) {
+        ops_resizing r =
+            ops_describe_resizing(g, n, axis, from[axis - OPS_HEIGHT], to[axis - OPS_HEIGHT]);
         x = resize_axis(g, &r, x, keeps_size);
     }
     return x;
 }
 
 /* [old pixels, count]: the new pixels from `first` on. */
-static const ir_node *following(ir_graph *g, const resizing *r, const ir_node *first,
+static const ir_node *following(ir_graph *g, const ops_resizing *r, const ir_node *first,
                                 const sym *count)
 {
     return ops_binary(g, OP_ADD, first, ops_iota(g, IR_I32, &(ir_shape){2, {r->from, count}}, 1));
@@ -151,11 +167,11 @@ static const ir_node *following(ir_graph *g, const resizing *r, const ir_node *f
 
 /* For each old pixel, a run of new ones that has all that read it. The inverse of the mapping gives
  * a guess that is a little low, and the mapping itself corrects that. */
-static const ir_node *readers_of(ir_graph *g, const resizing *r, const ir_node *old)
+static const ir_node *readers_of(ir_graph *g, const ops_resizing *r, const ir_node *old)
 {
     double half = r->has_half_pixels ? 0.5 : 0;
     double reach = r->is_bilinear ? 1 - half : r->aligns_corners ? 0.5 : 0;
-    const ir_node *in[4] = {scale_of(g, r), old};
+    const ir_node *in[4] = {ops_resizing_scale(g, r), old};
 
     if (!sym_ask_le(sym_max(r->from, r->to), ir_size(g, LONGEST_SIDE)))
         ir_unsupported(g, NULL, "its images are too large");
@@ -171,12 +187,13 @@ static const ir_node *readers_of(ir_graph *g, const resizing *r, const ir_node *
                         ops_reduce(g, OP_ADD, misses, 2));
 
     const sym *rounding = sym_div(sym_mul(r->from, r->to), ir_size(g, LONGEST_SIDE));
-    const sym *span = sym_add(sym_times(steps_in(g, r, r->to), 1 + r->is_bilinear), rounding);
-    return following(g, r, first, sym_plus(sym_div(span, steps_in(g, r, r->from)), 1));
+    const sym *span =
+        sym_add(sym_times(ops_resizing_steps(g, r, r->to), 1 + r->is_bilinear), rounding);
+    return following(g, r, first, sym_plus(sym_div(span, ops_resizing_steps(g, r, r->from)), 1));
 }
 
 /* The axis becomes [old pixels, readers], with what each reader gives back. */
-static const ir_node *shares_of(ir_graph *g, const resizing *r, const ir_node *dy)
+static const ir_node *shares_of(ir_graph *g, const ops_resizing *r, const ir_node *dy)
 {
     const ir_node *old = ops_iota(g, IR_I32, &(ir_shape){2, {r->from, ir_size(g, 1)}}, 0);
     const ir_node *readers = readers_of(g, r, old);
@@ -212,8 +229,8 @@ static const ir_node *restore(ir_graph *g, const ir_node *n, const ir_node *dy,
     const sym *zero = ir_size(g, 0);
     ops_sliding blocks = {2};
 
-    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
-        resizing r = describe(g, n, axis, shape->dim[axis], dy->shape.dim[axis]);
+    for (int axis = OPS_HEIGHT; axis <= OPS_WIDTH; axis++) {
+        ops_resizing r = ops_describe_resizing(g, n, axis, shape->dim[axis], dy->shape.dim[axis]);
         int64_t factor = even_factor(&r);
 
         if (!factor) {
@@ -221,32 +238,22 @@ static const ir_node *restore(ir_graph *g, const ir_node *n, const ir_node *dy,
                                2U << axis);
             factor = 1;
         }
-        blocks.axis[axis - HEIGHT] =
+        blocks.axis[axis - OPS_HEIGHT] =
             (ops_sliding_axis){dy->shape.dim[axis], factor, factor, 1, zero, zero, r.from};
     }
     dy = ops_merge_axes(g, ops_windows(g, dy, &blocks, NULL), 3, 5);
     return ops_reshape(g, ops_reduce(g, OP_ADD, dy, 1U << 3), shape);
 }
 
-/* The height and width before the resizing. */
-static const sym *const *original_size(ir_graph *g, const ir_node *n)
-{
-    if (!ir_int(n, "bilinear", 0))
-        return ops_read_per_axis(g, n, n->in[1], 2, "the size").at;
-    ops_need_rank(g, n, n->in[1], 4, "the original images");
-    need_pixels(g, n, &n->in[0]->shape.dim[HEIGHT], "the gradient's size");
-    return &n->in[1]->shape.dim[HEIGHT];
-}
-
 const ir_node *ops_lower_resize_grad(ir_graph *g, const ir_node *n)
 {
     ops_need_rank(g, n, n->in[0], 4, "the gradient");
 
-    const sym *const *from = original_size(g, n);
+    const sym *const *from =
+        ir_int(n, "bilinear", 0) ? ops_original_size(g, n) : ops_read_image_size(g, n, n->in[1]);
     const ir_node *dy = ops_cast(g, n->in[0], ir_accumulator(n->dtype));
     ir_shape shape = {4, {dy->shape.dim[0], from[0], from[1], dy->shape.dim[3]}};
 
-    need_pixels(g, n, from, "the original size");
     if (ops_ask_empty(g, &dy->shape))
         return ops_filled(g, n->dtype, 0, &shape);
     return ops_cast(g, restore(g, n, dy, &shape), n->dtype);

@@ -77,6 +77,27 @@ const ir_node *ops_lower_compress(ir_graph *g, const ir_node *n)
     return pick(g, ops_merge_axes(g, data, 0, mask->shape.rank), positions, 0);
 }
 
+/* With the list first, an element that is in it has its first equal there. */
+const ir_node *ops_lower_is_absent(ir_graph *g, const ir_node *n)
+{
+    ops_need_rank(g, n, n->in[0], 1, "x");
+    ops_need_rank(g, n, n->in[1], 1, "y");
+    const sym *listed = n->in[1]->shape.dim[0];
+    const ir_node *both = ops_concat(g, 2, (const ir_node *[]){n->in[1], n->in[0]}, 0);
+    need_short(g, n, both->shape.dim[0]);
+    const ir_node *first = ops_first_equal(g, ops_insert_axis(g, ops_as_indices(g, both), 1));
+    first = ops_slice(g, ops_drop_axes(g, first, 1U << 1), 0, listed, n->in[0]->shape.dim[0], 1);
+    return ops_binary(g, OP_LE, ops_size(g, IR_I32, listed), first);
+}
+
+const ir_node *ops_lower_difference(ir_graph *g, const ir_node *n)
+{
+    const sym *count = ops_read_count(g, n, n->in[2], "the count");
+    const ir_node *positions = true_positions(g, n->in[1], count);
+    return ir_int(n, "result", 0) ? ops_cast(g, positions, n->dtype)
+                                  : pick(g, n->in[0], positions, 0);
+}
+
 /* Input 0 is x. If `has_axis`, input 1 is a list of no axis or one. */
 static int unique_axis(ir_graph *g, const ir_node *n, bool has_axis)
 {

@@ -69,6 +69,13 @@ const ir_node *ops_lower_fill(ir_graph *g, const ir_node *n)
     return ops_broadcast(g, value, &shape);
 }
 
+const ir_node *ops_lower_zeros(ir_graph *g, const ir_node *n)
+{
+    ops_need_rank(g, n, n->in[0], 1, "the shape");
+    ir_shape shape = ops_read_shape(g, n, n->in[0]);
+    return ops_filled(g, n->dtype, 0, &shape);
+}
+
 const ir_node *ops_lower_fill_like(ir_graph *g, const ir_node *n)
 {
     return ops_filled(g, n->dtype, (double)ir_int(n, "value", 0), &n->in[0]->shape);

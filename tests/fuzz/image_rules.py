@@ -50,6 +50,34 @@ define("AvgPoolGrad AvgPool3DGrad", weighs, data=1)
 define("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", weighs, data=2)
 
 
+def filters(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Like `weighs`, but on each axis negative weights may double what the positive ones give."""
+    [y], x = results, inputs[0]
+    if "Grad" in kernel.op:
+        inputs = [x, Bounds.exact(inputs[1].value), *inputs[2:]]
+    _, arguments = split(inputs, FIRST)
+    gain = 4 * (abs(kernel(*arguments([np.ones_like(x.value)]))[0]).max(initial=0) + 1)
+    terms = max(64, x.value.size // max(y.size, 1) * 4)
+    size, doubt = magnitude(x).max(initial=0), radius(x).max(initial=0)
+    slack = gain * (doubt + terms * (epsilon(y.dtype) * size + tiniest(y.dtype)))
+    lost = wild(x).any() or not np.isfinite(wide(x.value)).all() or size * gain > largest(y.dtype)
+    return [Bounds.exact(y).widened(slack).with_either_zero().unknown_where(lost)]
+
+
+define(
+    "ResizeBicubic ResizeBicubicGrad ResizeArea ScaleAndTranslate ScaleAndTranslateGrad", filters
+)
+
+
+def mixes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """The same steps as eager's, but not monotone."""
+    [x], _ = split(inputs, FIRST)
+    return [Bounds.exact(results[0]).with_either_zero().unknown_where(not x.is_exact)]
+
+
+define("ImageProjectiveTransformV2 ImageProjectiveTransformV3 RGBToHSV HSVToRGB", mixes)
+
+
 def normalizes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     """Batch norm and its gradient. Each result is a sum of products of at most `degree` factors,
     of which each is an operand, a centered one, or an inverse deviation."""

@@ -138,6 +138,7 @@ define("Diag DiagPart MatrixDiag MatrixDiagPart", moves)
 define("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3", moves, data=slice(2))
 define("MatrixDiagPartV2 MatrixDiagPartV3", moves, data=slice(0, 3, 2))
 define("MatrixDiagV2 MatrixDiagV3", moves, data=slice(0, 5, 4))
+define("ReverseSequence", moves)
 define("ConcatV2", moves, data=slice(-1))
 define("Concat Split Fill", moves, data=slice(1, None))
 define("PadV2", moves, data=slice(0, 3, 2))
@@ -151,6 +152,16 @@ define("TensorStridedSliceUpdate", moves, data=slice(0, 5, 4))
 define("SparseToDense", moves, data=slice(2, 4))
 define("DynamicPartition", moves)
 RULES["ParallelDynamicStitch"] = RULES["DynamicStitch"]
+
+
+def pads_rows(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Eager does not look for faults in the partitions if its result is empty."""
+    if inputs[1].value.size and not results[0].size:
+        raise Undecidable
+    return moves(kernel, inputs, results, slice(1, 3))
+
+
+define("RaggedTensorToTensor", pads_rows)
 
 
 def selects(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .bounds import Bounds, epsilon, is_float, is_nan, largest, tiniest, wide
-from .rules import ALL, FIRST, Kernel, any_of, define, maps, moves, need_exact, split
+from .rules import ALL, FIRST, Kernel, Undecidable, any_of, define, maps, moves, need_exact, split
 
 GRID = 16  # Sums of multiples of 1 / GRID are exact while they are small.
 
@@ -95,6 +95,12 @@ def contracts(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -
     """An einsum may sum an operand before it multiplies: in its own type, and to a zero that an
     infinity would have met as two terms."""
     *terms, result = kernel.attrs["equation"].decode().replace("->", ",").split(",")
+    sizes = set()
+    for term, x in zip(terms, inputs, strict=True):
+        head, _, tail = term.partition("...")
+        sizes |= {*zip(head, x.value.shape), *zip(tail[::-1], x.value.shape[::-1])}
+    if len(dict(sizes)) < len(sizes):  # Eager may overlook a size of 0 that does not match.
+        raise Undecidable
     is_staged = any(
         "".join([*terms, result]).count(c) == term.count(c) for term in terms for c in term
     )

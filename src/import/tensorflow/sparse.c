@@ -56,6 +56,24 @@ const ir_node *tf_import_partition(tf_site *s)
     return emit_counted(s, OP_COUNT_TRUE, s->in.at[1]);
 }
 
+const ir_node *tf_import_difference(tf_site *s)
+{
+    const ir_node *lists[2] = {input(s, 0), input(s, 1)};
+    s->in.at[1] = ops_emit(s->g, OP_IS_ABSENT, 2, lists, 0, NULL);
+    return emit_counted(s, OP_COUNT_TRUE, s->in.at[1]);
+}
+
+/* The widths of the filter follow from the scale, input 2. */
+const ir_node *tf_import_filter(tf_site *s)
+{
+    const ir_node *scale = input(s, 2);
+    tf_ir_attrs attrs = tf_map_attrs(s->g->context->scratch, s->row, s->node);
+    VEC_PUSH(s->g->context->scratch, &attrs, IR_DTYPE("dtype", IR_I32));
+    const ir_node *spans = ops_emit(s->g, OP_FILTER_SPANS, 1, &scale, attrs.count, attrs.at);
+    VEC_PUSH(s->g->context->scratch, &s->in, spans);
+    return tf_emit(s);
+}
+
 const ir_node *tf_import_unique(tf_site *s)
 {
     return emit_with_distinct(s, s->in.count, s->in.at);

@@ -91,9 +91,16 @@ const char *tf_refuse_many_partitions(const tf_node *node);
 
 const ir_node *tf_import_where(tf_site *s);
 const ir_node *tf_import_partition(tf_site *s);
+const ir_node *tf_import_difference(tf_site *s);
+const ir_node *tf_import_filter(tf_site *s);
 const ir_node *tf_import_unique(tf_site *s);
 const ir_node *tf_import_sparse_segments(tf_site *s);
 const ir_node *tf_import_sparse_segments_rows(tf_site *s);
+
+/* ragged.c */
+
+const char *tf_refuse_ragged(const tf_node *node);
+const ir_node *tf_import_ragged(tf_site *s);
 
 /* images.c */
 

@@ -12,6 +12,8 @@ from .table import makes
 # oneDNN and Eigen round narrow floats at different steps.
 WIDE = (tf.float32, tf.float64)
 SINGLE = (tf.float32,)
+FILTERS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle"]
+FILTERS += ["keyscubic", "mitchellcubic"]
 
 
 def images(b: Builder, dtypes: Any, rank: int = 4) -> Value:
@@ -78,6 +80,46 @@ def resize(b: Builder, op: str) -> None:
         b.raw(op, grads=x, original_image=b.shaped(x.dtype, shape), **mode)
     else:
         b.raw(op, **{"grads" if "Grad" in op else "images": x}, size=b.sizes(size), **mode)
+
+
+@makes("ResizeBicubic ResizeBicubicGrad ResizeArea ScaleAndTranslate ScaleAndTranslateGrad", 0.5)
+def resize_by_filter(b: Builder, op: str) -> None:
+    x, size = images(b, SINGLE if "Grad" in op else FLOATS), [b.dim(), b.dim()]
+    need(b.fits(shape := (x.shape[0], *size, x.shape[3])))
+    arguments: dict[str, Any] = {"images": x, "size": b.sizes(size)}
+    if "Grad" in op:
+        arguments = {"grads": x, "original_image": b.shaped(x.dtype, shape)}
+    if op.startswith("Scale"):
+        arguments["scale"] = [b.choice((0.125, 0.3, 1.0, 1.7, 6.0)) for _ in size]
+        arguments["translation"] = [b.choice((0.0, 0.0, 0.5, -2.3)) for _ in size]
+        arguments |= {"kernel_type": b.choice(FILTERS), "antialias": b.flag()}
+    else:
+        modes = ["align_corners"] + ["half_pixel_centers"] * ("Bicubic" in op)
+        arguments[b.choice(modes)] = b.flag()
+    b.raw(op, **arguments)
+
+
+@makes("ImageProjectiveTransformV2 ImageProjectiveTransformV3", 0.3)
+def projective_transform(b: Builder, op: str) -> None:
+    x, size = images(b, (*FLOATS, tf.uint8, tf.int32)), [b.dim(), b.dim()]
+    need(b.fits((x.shape[0], *size, x.shape[3])))
+    shape = (x.shape[0] if b.flag() else b.fixed(1), b.fixed(8))
+    steps = b.choice((4, 7))
+    b.raw(
+        op,
+        images=x,
+        transforms=b.source(tf.float32, shape, lambda _, n: b.numbers.integers(-9, 10, n) / steps),
+        output_shape=b.sizes(size),
+        **({"fill_value": b.scalar(tf.float32)} if op.endswith("V3") else {}),
+        interpolation=b.choice(("NEAREST", "BILINEAR")),
+        fill_mode=b.choice(("CONSTANT", "NEAREST", "WRAP", "REFLECT")),
+    )
+
+
+@makes("RGBToHSV HSVToRGB", 0.2)
+def colors(b: Builder, op: str) -> None:
+    x = b.pick(FLOATS, most=4)
+    b.raw(op, images=b.raw("Pack", values=[x, b.like(x), b.like(x)], axis=-1))
 
 
 @makes("SpaceToDepth DepthToSpace", 0.3)

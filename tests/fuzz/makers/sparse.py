@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from ..builder import INDICES, Builder, Dim, Value, need
+from ..builder import INDICES, LONGEST_PATTERN, Builder, Dim, Value, need
 from ..program import ARGUMENT
 from .indexing import coordinates, index_shape
 from .layout import slice_arguments
@@ -132,3 +132,49 @@ def sparse_segments_grad(b: Builder, op: str) -> None:
     need(min(length) > 0)  # Without indices, eager leaves the result uninitialized.
     given = x, b.indices((length,), rows), rising(b, length, x.shape[0]), b.size(rows)
     b.raw(op, **dict(zip(input_names(op), given, strict=True)))
+
+
+@makes("ListDiff", 0.1)
+def difference(b: Builder, op: str) -> None:
+    x = b.pick(INDICES, least=1, most=1)
+    b.raw(op, x=x, y=b.shaped(x.dtype, (b.dim(),)), out_idx=b.choice(INDICES))
+
+
+@makes("RaggedTensorToTensor", 0.3)
+def from_ragged(b: Builder, op: str) -> None:
+    x, rows = b.pick(least=1, most=3), b.dim()
+    need(min(rows) and b.fits((rows, *x.shape)))
+    need(max(*rows, *x.shape[0]) < LONGEST_PATTERN)
+
+    def splits(call: int, count: int) -> np.ndarray:
+        return np.sort([0, *b.numbers.integers(0, x.shape[0][call] + 1, count - 1)])
+
+    if b.flag():
+        ids = rising(b, x.shape[0], rows)
+        kinds, parts = ["FIRST_DIM_SIZE", "VALUE_ROWIDS"], [b.size(rows, ids.dtype), ids]
+    else:
+        kinds = ["ROW_SPLITS"]
+        parts = [b.source(b.choice(INDICES), (tuple(n + 1 for n in rows),), splits, ARGUMENT)]
+    sizes = [b.size(b.dim()) if b.chance(0.3) else -1 for _ in range(2)] + [-1] * (x.rank - 1)
+    b.raw(
+        op,
+        shape=sizes if b.flag() else -1,
+        values=x,
+        default_value=b.scalar(x.dtype) if b.flag() else b.shaped(x.dtype, x.shape[1:]),
+        row_partition_tensors=parts,
+        row_partition_types=kinds,
+    )
+
+
+@makes("ReverseSequence", 0.2)
+def reverse_sequence(b: Builder, op: str) -> None:
+    x = b.pick(least=2)
+    batch, time = b.shuffled(range(x.rank))[:2]
+    lengths = b.indices([x.shape[batch]], tuple(n + 1 for n in x.shape[time]))
+    b.raw(op, input=x, seq_lengths=lengths, seq_dim=time, batch_dim=batch)
+
+
+@makes("Empty", 0.1)
+def empty(b: Builder, op: str) -> None:
+    x = b.pick()
+    b.raw(op, shape=b.sizes(x.shape), dtype=x.dtype, init=True)
