@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .bounds import Bounds
 from .oracle import Function
-from .rules import RULES, Kernel, need_exact
+from .rules import RULES, Kernel, Undecidable, need_exact
 
 
 def plain_cell(x, h, c, w, b, forget_bias=1.0):
@@ -74,7 +74,7 @@ def block_sequence(kernel, steps, x, cs, h, *weights):
 
 
 def block_sequence_grad(kernel, steps, x, cs_prev, h_prev, w, wci, wcf, wco, b, *sequences):
-    *kept, h, cs_grad, h_grad = sequences
+    *kept, h, cs_grad, h_grad = (tf.ensure_shape(y, x.shape[:1] + cs_prev.shape) for y in sequences)
     cs, h = tf.concat([cs_prev[None], kept[1]], 0), tf.concat([h_prev[None], h], 0)
     dc = dh = tf.zeros_like(cs_prev)
     dx, gates = [tf.zeros(x.shape[1:])] * (x.shape[0] + 1), [tf.zeros([0, *b.shape])]
@@ -118,7 +118,10 @@ def define_like(ops: str, plain: Callable[..., Any], counts: int = 0) -> None:
         need_exact(inputs[:counts])
         numbers = [int(x.value) for x in inputs[:counts]]
         specs = [tf.TensorSpec(x.value.shape, x.dtype) for x in inputs[counts:]]
-        graph = tf.function(widened, specs, autograph=False).get_concrete_function().graph
+        try:
+            graph = tf.function(widened, specs, autograph=False).get_concrete_function().graph
+        except ValueError as error:  # TensorFlow's kernel has not checked some size.
+            raise Undecidable from error
         return [y.with_either_zero() for y in Function(graph, [])(inputs[counts:])]
 
     RULES.update(dict.fromkeys(ops.split(), rule))
