@@ -21,7 +21,7 @@ struct tf_flow_row {
     const char *outputs[2];   /* A dtype's name, or an attribute with a type or a list of them. */
     const char *functions[2]; /* Attributes. */
     const char *variants;     /* If this attribute has none, the op has a row in the main table. */
-    int copies;               /* Of its one type of output, if it is a loop of products. */
+    int64_t copies;           /* Of its one type of output, if it is a loop of products. */
 };
 
 static ir_dtype dtype_of(int64_t type)
