@@ -11,6 +11,7 @@ import importlib
 from types import ModuleType
 
 from spotweld._library import SpotweldWarning, version
+from spotweld._lifetime import ScopedGraphManager
 from spotweld._scopes import (
     disable_autofuse,
     gradients_scope,
@@ -29,6 +30,7 @@ npu_recompute_scope = recompute_scope
 without_npu_compile_scope = without_compile_scope
 
 __all__ = [
+    "ScopedGraphManager",
     "SpotweldWarning",
     "__version__",
     "config_proto",

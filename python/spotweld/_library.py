@@ -63,6 +63,9 @@ _disable = _bind("sw_plugin_disable", None)
 _set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
 _take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
+_open_scope = _bind("sw_plugin_open_scope", None)
+_close_scope = _bind("sw_plugin_close_scope", c_bool)
+_set_sole_run = _bind("sw_plugin_set_sole_run", None, c_int64)
 _start_loan = _bind("sw_plugin_start_loan", c_void_p, c_void_p, c_size_t)
 _end_loan = _bind("sw_plugin_end_loan", None, c_void_p)
 _watch_dlpack = _bind("sw_plugin_watch_dlpack", c_bool, c_void_p)
@@ -133,6 +136,19 @@ def set_eager_context(capsule: object) -> None:
     _set_eager_context(
         None if capsule is None else _capsule_pointer(capsule, _capsule_name(capsule))
     )
+
+
+def open_scope() -> None:
+    _open_scope()
+
+
+def close_scope() -> bool:
+    """Frees what the engine holds for the scope's run. False if there was none."""
+    return bool(_close_scope())
+
+
+def set_sole_run(number: int) -> None:
+    _set_sole_run(number)
 
 
 def lend_array(array: Any) -> None:

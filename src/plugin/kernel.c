@@ -3,6 +3,7 @@
 #include "import/tensorflow/import.h"
 #include "plugin/draws.h"
 #include "plugin/fallback.h"
+#include "plugin/lifetime.h"
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
 #include "plugin/pins.h"
@@ -12,10 +13,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A body in the engine. It is made by the first run that finds none. */
+typedef struct {
+    runtime_entry entry;
+    runtime_session *session;
+    int64_t id;
+    plugin_pins *pins; /* NULL if no input is stable. */
+    sw_error refusal;  /* Why the engine did not take the body, if it did not. */
+} program;
+
 /* TensorFlow may run one kernel on several threads at once. */
 typedef struct {
-    mem_arena arena; /* Under the lock, once the kernel is made. */
-    pthread_mutex_t lock;
+    mem_arena arena;
     const char *name;
     wire_bytes body;
     plugin_options options;
@@ -25,12 +34,9 @@ typedef struct {
     ir_dtype *input_types;
     bool loses_updates;
 
-    atomic_bool is_loaded; /* The fields up to `refusal` are final. */
-    runtime_session *session;
-    int64_t id;
-    plugin_pins *pins; /* NULL if no input is stable. */
-    sw_error refusal;  /* Why the engine did not take the body, if it did not. */
+    plugin_lease lease; /* Of a program. */
 
+    pthread_mutex_t lock; /* Of the next two. */
     mem_arena fallback_arena;
     plugin_fallback *fallback;
     atomic_uint_fast64_t refused_shapes; /* A hash of the last that it could not compile for. */
@@ -40,6 +46,7 @@ typedef struct {
 /* One run. The arrays share one allocation, which starts with `inputs`. */
 typedef struct {
     kernel *k;
+    program *program;
     TF_Context *context;
     TF_Status *status;
     ir_tensor *inputs, *outputs;
@@ -61,8 +68,7 @@ static void destroy(void *self)
 
     if (!k)
         return;
-    if (k->session)
-        runtime_session_free(k->session);
+    plugin_lease_end(&k->lease);
     mem_arena_free(&k->fallback_arena);
     mem_arena_free(&k->arena);
     pthread_mutex_destroy(&k->lock);
@@ -123,8 +129,10 @@ static void *create(TF_Construction *context)
     construction c = {calloc(1, sizeof(kernel)), def};
     sw_error error = {SW_OUT_OF_MEMORY, "out of memory for a cluster"};
 
-    if (c.k)
+    if (c.k) {
         pthread_mutex_init(&c.k->lock, NULL);
+        plugin_lease_start(&c.k->lease);
+    }
     if (def && (!c.k || !error_catch(read_node, &c, &error)))
         plugin_set_status(status, &error);
     if (tf.GetCode(status) != TF_OK)
@@ -152,7 +160,8 @@ static int intra_op_threads(mem_arena *arena, TF_Context *context)
 }
 
 typedef struct {
-    kernel *k;
+    const kernel *k;
+    program *program;
     TF_Context *context;
     mem_arena scratch;
     const tf_graph *graph;
@@ -163,55 +172,77 @@ static const ir_graph *import(ir_context *context, void *state)
     return tf_import(context, ((const loading *)state)->graph);
 }
 
-static void prepare_pins(kernel *k, const tf_graph *body)
+static plugin_pins *new_pins(mem_arena *arena, int input_count, const tf_graph *body)
 {
-    bool *stable = MEM_NEW(&k->arena, bool, k->input_count), any = false;
+    bool *stable = MEM_NEW(arena, bool, input_count), any = false;
 
     for (int i = 0; i < body->nodes.count; i++) {
         int64_t index = tf_int(&body->nodes.at[i], "index", -1);
-        if (index >= 0 && index < k->input_count &&
+        if (index >= 0 && index < input_count &&
             tf_find_attr(&body->nodes.at[i], "_spotweld_stable"))
             any = stable[index] = true;
     }
-    k->pins = any ? plugin_pins_new(&k->arena, k->input_count, stable) : NULL;
+    return any ? plugin_pins_new(arena, input_count, stable) : NULL;
+}
+
+static void free_session(void *session)
+{
+    runtime_session_free(session);
 }
 
 static void add_body(void *context)
 {
     loading *l = context;
-    kernel *k = l->k;
+    program *p = l->program;
+    runtime_options options = l->k->options.engine;
     sw_error error;
 
-    l->graph = tf_graph_read(&l->scratch, k->body);
-    prepare_pins(k, l->graph);
-    if (!k->options.engine.threads)
-        k->options.engine.threads = intra_op_threads(&l->scratch, l->context);
-    if (!k->session)
-        k->session = runtime_session_new(&k->options.engine, &error);
-    if (!k->session || !runtime_add(k->session, k->name, import, l, &k->id, &error))
+    l->graph = tf_graph_read(&l->scratch, l->k->body);
+    p->pins = new_pins(&p->entry.arena, l->k->input_count, l->graph);
+    if (!options.threads)
+        options.threads = intra_op_threads(&l->scratch, l->context);
+    p->session = runtime_session_new(&options, &error);
+    mem_on_free(&p->entry.arena, free_session, p->session);
+    if (!p->session || !runtime_add(p->session, l->k->name, import, l, &p->id, &error))
         error_raise(error.status, "%s", error.message);
 }
 
-/* A body that the engine refuses may be no error to TensorFlow, so TensorFlow gets to judge. */
+/* NULL for lack of memory. A body that the engine refuses may be no error to TensorFlow, so
+ * TensorFlow gets to judge. */
+static runtime_entry *new_program(const call *c)
+{
+    program *p = runtime_entry_new(sizeof *p);
+    loading l = {c->k, p, c->context};
+
+    if (!p)
+        return NULL;
+    error_catch(add_body, &l, &p->refusal);
+    mem_arena_free(&l.scratch);
+    if (p->refusal.status == SW_INVALID_ARGUMENT && !c->k->options.strict)
+        p->refusal.status = SW_UNSUPPORTED;
+    if (p->refusal.status != SW_OUT_OF_MEMORY)
+        return &p->entry;
+    runtime_entry_drop(&p->entry);
+    return NULL;
+}
+
+/* Gives the call a reference to the program, if there is one. */
 static bool load(call *c)
 {
-    kernel *k = c->k;
+    plugin_lease *lease = &c->k->lease;
 
-    if (!atomic_load_explicit(&k->is_loaded, memory_order_acquire)) {
-        pthread_mutex_lock(&k->lock);
-        if (!k->is_loaded) {
-            loading l = {k, c->context};
-            error_catch(add_body, &l, &k->refusal);
-            mem_arena_free(&l.scratch);
-            if (k->refusal.status == SW_INVALID_ARGUMENT && !k->options.strict)
-                k->refusal.status = SW_UNSUPPORTED;
-            k->is_loaded = k->refusal.status != SW_OUT_OF_MEMORY;
-        }
-        c->error = k->refusal;
-        pthread_mutex_unlock(&k->lock);
-    } else if (k->refusal.status != SW_OK) {
-        c->error = k->refusal;
-    }
+    pthread_mutex_lock(&lease->lock);
+    if (!lease->held)
+        lease->held = new_program(c);
+    if (lease->held)
+        runtime_entry_hold(lease->held);
+    c->program = (program *)lease->held;
+    pthread_mutex_unlock(&lease->lock);
+
+    if (!c->program)
+        return error_set(&c->error, SW_OUT_OF_MEMORY, "out of memory for a cluster");
+    if (c->program->refusal.status != SW_OK)
+        c->error = c->program->refusal;
     return c->error.status == SW_OK;
 }
 
@@ -261,18 +292,20 @@ static bool run_engine(call *c)
 
     if (!load(c) || !describe_inputs(c))
         return false;
+
+    const program *p = c->program;
     if (k->refused_shapes && k->refused_shapes == hash_shapes(c))
         return error_set(&c->error, SW_UNSUPPORTED, "it could not before");
-    if (k->pins)
-        plugin_pins_check(k->pins, c->inputs, c->versions, c->context, c->status);
-    if (!runtime_run(k->session, k->id, k->input_count, c->inputs, k->pins ? c->versions : NULL,
+    if (p->pins)
+        plugin_pins_check(p->pins, c->inputs, c->versions, c->context, c->status);
+    if (!runtime_run(p->session, p->id, k->input_count, c->inputs, p->pins ? c->versions : NULL,
                      k->output_count, c->outputs, &c->error)) {
         if (falls_back(c))
             k->refused_shapes = hash_shapes(c);
         return false;
     }
-    if (k->pins)
-        plugin_pins_update(k->pins, k->session, k->id);
+    if (p->pins)
+        plugin_pins_update(p->pins, p->session, p->id);
     for (int i = 0; i < k->output_count; i++) {
         const ir_tensor *t = &c->outputs[i];
         size_t bytes = (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype);
@@ -394,13 +427,15 @@ static void compute(void *self, TF_Context *context)
     call c; /* Not cleared: the error's message is long. */
 
     c.k = k;
+    c.program = NULL;
     c.context = context;
     c.status = tf.NewStatus();
     c.error.status = SW_OK;
     if (k->loses_updates && k->running++ > 0)
         warn_of_overlap();
-    if (allocate(&c)) {
+    if (plugin_admit(&k->lease, context, &c.error) && allocate(&c)) {
         run(&c);
+        runtime_entry_drop((runtime_entry *)c.program);
         for (int i = 0; i < k->input_count + k->output_count; i++)
             if (c.held[i])
                 tf.DeleteTensor(c.held[i]);

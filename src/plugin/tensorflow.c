@@ -43,6 +43,7 @@ static const struct {
     FUNCTION(OpKernelContext_Failure),
     FUNCTION(GetInput),
     FUNCTION(SetOutput),
+    FUNCTION(StepId),
     FUNCTION(GetSerializedConfigProto),
     FUNCTION(NewGraphProperties),
     FUNCTION(DeleteGraphProperties),

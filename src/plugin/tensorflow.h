@@ -98,6 +98,7 @@ typedef struct {
     void (*OpKernelContext_Failure)(TF_Context *, TF_Status *);
     void (*GetInput)(TF_Context *, int, TF_Tensor **, TF_Status *);
     void (*SetOutput)(TF_Context *, int, const TF_Tensor *, TF_Status *);
+    int64_t (*StepId)(TF_Context *);
     void (*GetSerializedConfigProto)(TF_Context *, TF_Buffer *, TF_Status *);
 
     tf_list_size *GetNodesToPreserveListSize, *GetFetchNodesListSize;
