@@ -171,7 +171,7 @@ def test_scopes_may_open_and_close_while_threads_run(sw):
             try:
                 np.testing.assert_array_equal(fn(x), want)
             except tf.errors.InternalError as error:
-                assert "only one run is allowed" in error.message  # noqa: PT017
+                assert "only one run is allowed" in error.message
 
     with ThreadPoolExecutor(3) as pool:
         jobs = [pool.submit(work) for _ in range(3)]

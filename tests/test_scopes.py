@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
-import observe
 import pytest
-import spotweld
 import tensorflow as tf
+
+import spotweld
 
 v1 = tf.compat.v1
 X = np.linspace(0.1, 0.9, 64, dtype=np.float32).reshape(8, 8)

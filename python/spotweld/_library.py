@@ -57,7 +57,8 @@ _import_row = _bind("sw_internal_import_row", c_char_p, c_int, POINTER(ctypes.c_
 _check_options = _bind("sw_plugin_check_options", c_bool, *_BYTES, POINTER(_Error))
 _check_host = _bind("sw_plugin_check_host", c_bool, POINTER(_Error))
 _is_registered = _bind("sw_plugin_is_registered", c_bool)
-_enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, c_char_p, POINTER(_Error))
+_enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, POINTER(_Error))
+_set_tasks = _bind("sw_plugin_set_tasks", c_bool, c_char_p)
 _short_calls = _bind("sw_plugin_short_calls", c_bool, *_BYTES)
 _disable = _bind("sw_plugin_disable", None)
 _set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
@@ -116,10 +117,15 @@ def is_registered() -> bool:
     return bool(_is_registered())
 
 
-def enable(options: dict[str, str], call_config: bytes, task: str) -> None:
+def enable(options: dict[str, str], call_config: bytes) -> None:
     text, error = _encode(options), _Error()
-    if not _enable(text, len(text), call_config, len(call_config), task.encode(), error):
+    if not _enable(text, len(text), call_config, len(call_config), error):
         raise MemoryError(str(error))
+
+
+def set_tasks(prefixes: set[str]) -> None:
+    if not _set_tasks(" ".join(sorted(prefixes)).encode()):
+        raise MemoryError
 
 
 def wants_short_calls(options: dict[str, str]) -> bool:

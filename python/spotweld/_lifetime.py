@@ -13,25 +13,30 @@ from spotweld import _library
 
 _lock = threading.Lock()
 _numbers = itertools.count(1)
-_running: set[int] = set()
+_running: dict[int, int] = {}  # The number of each thread's run.
 current: ScopedGraphManager | None = None
 
 
-def _toggle(number: int) -> None:
-    with _lock:
-        _running.symmetric_difference_update({number})
-        _library.set_sole_run(min(_running) if len(_running) == 1 else 0)
+def _publish() -> None:
+    _library.set_sole_run(min(_running.values()) if len(_running) == 1 else 0)
 
 
 @contextlib.contextmanager
 def one_run() -> Iterator[None]:
     """Goes around each call of a function, and each step of a session, while a scope is open."""
-    number = next(_numbers)
-    _toggle(number)
+    thread = threading.get_ident()
+    if thread in _running:
+        yield
+        return
     try:
+        with _lock:
+            _running[thread] = next(_numbers)
+            _publish()
         yield
     finally:
-        _toggle(number)
+        with _lock:
+            _running.pop(thread, None)
+            _publish()
 
 
 class ScopedGraphManager:

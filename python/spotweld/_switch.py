@@ -57,12 +57,12 @@ def enable(**options: object) -> None:
         if obstacle := _tensorflow.load():
             _warn_once(f"Spotweld stays off: {obstacle}")
             return
-        task, sees_gpu = _tensorflow.own_task(), _tensorflow.sees_gpu()
+        sees_gpu = _tensorflow.sees_gpu()
         if sees_gpu:
             _warn_once("a GPU is visible, and Spotweld takes only the nodes placed on the CPU")
-        number = _numbers.setdefault((task, *sorted(chosen.items())), len(_numbers) + 1)
+        number = _numbers.setdefault(tuple(sorted(chosen.items())), len(_numbers) + 1)
         overlay = _tensorflow.make_overlay(number, keep_passes=sees_gpu)
-        _library.enable(chosen, overlay, task)
+        _library.enable(chosen, overlay)
         short_calls = _library.wants_short_calls(chosen)
         _tensorflow.switch_on(overlay, short_calls=short_calls, has_gpu=sees_gpu)
     _library.issue_warnings()

@@ -23,7 +23,7 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _calls, _library, _lifetime, _marks, _tf_keras
+from spotweld import _calls, _library, _lifetime, _marks, _tasks, _tf_keras
 from spotweld._hooks import Function, Hooks
 
 OLDEST = (2, 16)
@@ -69,12 +69,15 @@ def _from_dlpack(original: Function, capsule: object, *args: Any) -> Any:
 
 
 def _call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if _lifetime.current is not None:  # A first call may run the initializers of variables too.
+        with _lifetime.one_run():
+            return original(*args, **kwargs)
     return _calls.call(original, *args, **kwargs) if _short_calls else original(*args, **kwargs)
 
 
 def _share_context(capsule: object) -> None:
     global _eager_context
-    _library.set_eager_context(capsule)
+    _library.set_eager_context(None if _tasks.served else capsule)
     _eager_context = capsule
 
 
@@ -120,7 +123,9 @@ _HOOKS = Hooks(
 def load() -> str | None:
     """Hands the library to TensorFlow, once. Returns what prevents that, if anything does."""
     release = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
-    if not OLDEST <= release < (3,) or not (_HOOKS.fit() and _marks.HOOKS.fit()):
+    if not OLDEST <= release < (3,) or not all(
+        map(Hooks.fit, (_HOOKS, _marks.HOOKS, _tasks.HOOKS))
+    ):
         return f"it needs TensorFlow 2.{OLDEST[1]} or a later 2.x, and this is {tf.__version__}"
     if _library.is_registered():
         return None
@@ -149,14 +154,6 @@ def sees_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
-def own_task() -> str:
-    """The prefix of this process's devices, if it is one of several workers."""
-    eager = context.context()
-    server = getattr(eager, "_collective_ops_server_def", None)
-    server = server or getattr(eager, "_server_def", None)
-    return f"/job:{server.job_name}/replica:0/task:{server.task_index}/" if server else ""
-
-
 def make_overlay(number: int, *, keep_passes: bool) -> bytes:
     """`number` tells one set of options from the others. It counts from 1."""
     config = config_pb2.ConfigProto()
@@ -180,6 +177,7 @@ def switch_on(overlay: bytes, *, short_calls: bool, has_gpu: bool) -> None:
     _overlay, _short_calls, _has_gpu = overlay, short_calls, has_gpu
     _HOOKS.install()
     _marks.switch_on()
+    _tasks.switch_on()
 
 
 def switch_off() -> None:
@@ -187,5 +185,6 @@ def switch_off() -> None:
     _overlay, _short_calls = b"", False
     _share_context(None)
     _tf_keras.restore()
+    _tasks.HOOKS.remove()
     _marks.switch_off()
     _HOOKS.remove()

@@ -10,11 +10,12 @@
 #include <string.h>
 
 /* What sw_plugin_enable was last given, as the fields of one message, so that it copies at once. */
-enum { SETTING_OPTIONS = 1, SETTING_CALL_CONFIG, SETTING_TASK };
+enum { SETTING_OPTIONS = 1, SETTING_CALL_CONFIG };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static mem_arena settings_arena;
 static wire_bytes settings; /* No length while switched off. */
+static char *own_tasks;     /* Or NULL. */
 static atomic_bool has_optimizer, has_op;
 
 static void replace_settings(mem_arena arena, wire_bytes bytes)
@@ -40,6 +41,18 @@ static wire_bytes copy_settings(mem_arena *arena)
         error_raise(SW_OUT_OF_MEMORY, "out of memory");
     mem_on_free(arena, free, copy);
     return (wire_bytes){copy, length};
+}
+
+static const char *copy_tasks(mem_arena *arena)
+{
+    pthread_mutex_lock(&lock);
+    char *copy = strdup(own_tasks ? own_tasks : "");
+    pthread_mutex_unlock(&lock);
+
+    if (!copy)
+        error_raise(SW_OUT_OF_MEMORY, "out of memory");
+    mem_on_free(arena, free, copy);
+    return copy;
 }
 
 wire_bytes plugin_current_options(mem_arena *arena)
@@ -76,7 +89,7 @@ static void release_graph(void *data, size_t length)
 static void cluster_graph(void *context)
 {
     optimization *o = context;
-    wire_bytes given = copy_settings(&o->arena), task = wire_find(given, SETTING_TASK).bytes;
+    wire_bytes given = copy_settings(&o->arena);
     plugin_options *options = MEM_NEW(&o->arena, plugin_options, 1);
     sw_error error;
 
@@ -85,7 +98,7 @@ static void cluster_graph(void *context)
     if (!plugin_options_read(options, wire_find(given, SETTING_OPTIONS).bytes, &error))
         error_raise(error.status, "%s", error.message);
 
-    plugin_survey s = {&o->arena, options, mem_string(&o->arena, task.data, task.length), o->item};
+    plugin_survey s = {&o->arena, options, copy_tasks(&o->arena), o->item};
     s.graph = tf_graph_read(&o->arena, o->graph);
 
     plugin_survey *plan = plugin_plan(&s);
@@ -157,7 +170,7 @@ bool sw_plugin_check_options(const char *options, size_t length, sw_error *error
 }
 
 typedef struct {
-    wire_bytes parts[SETTING_TASK];
+    wire_bytes parts[SETTING_CALL_CONFIG];
     mem_arena arena;
     mem_text message;
 } packing;
@@ -172,9 +185,9 @@ static void pack_settings(void *context)
 }
 
 bool sw_plugin_enable(const char *options, size_t options_length, const char *call_config,
-                      size_t config_length, const char *task, sw_error *error)
+                      size_t config_length, sw_error *error)
 {
-    packing p = {{{options, options_length}, {call_config, config_length}, {task, strlen(task)}}};
+    packing p = {{{options, options_length}, {call_config, config_length}}};
     plugin_options read;
 
     if (!plugin_options_read(&read, (wire_bytes){options, options_length}, error) ||
@@ -187,6 +200,19 @@ bool sw_plugin_enable(const char *options, size_t options_length, const char *ca
     const char *warning = runtime_options_warning(&read.engine);
     if (warning)
         plugin_warn("%s", warning);
+    return true;
+}
+
+bool sw_plugin_set_tasks(const char *tasks)
+{
+    char *copy = strdup(tasks);
+
+    if (!copy)
+        return false;
+    pthread_mutex_lock(&lock);
+    free(own_tasks);
+    own_tasks = copy;
+    pthread_mutex_unlock(&lock);
     return true;
 }
 

@@ -20,11 +20,15 @@ SW_API const char *sw_plugin_option_name(int i);
 SW_API bool sw_plugin_check_options(const char *options, size_t length, sw_error *error);
 
 /* Graphs that are optimized from now on get clusters with these options, and keep them.
- * call_config is a ConfigProto for the calls that remain. task is this process's in a cluster of
- * machines, or empty. All is copied. On failure nothing changes. */
+ * call_config is a ConfigProto for the calls that remain. All is copied. On failure nothing
+ * changes. */
 SW_API bool sw_plugin_enable(const char *options, size_t options_length, const char *call_config,
-                             size_t config_length, const char *task, sw_error *error);
+                             size_t config_length, sw_error *error);
 SW_API void sw_plugin_disable(void);
+
+/* The tasks that this process is in clusters of machines, as the prefixes of their devices with
+ * blanks between: "/job:worker/replica:0/task:1/". The text is copied. False for lack of memory. */
+SW_API bool sw_plugin_set_tasks(const char *tasks);
 
 /* The value of that option among valid options. */
 SW_API bool sw_plugin_short_calls(const char *options, size_t length);

@@ -4,12 +4,30 @@
 
 #include <string.h>
 
+#define LOCALHOST "/job:localhost/"
+
+/* In a graph with named tasks, localhost is whichever process is the client. */
+static bool has_named_task(const plugin_survey *s)
+{
+    for (int i = 0; i < s->count; i++) {
+        const char *device = s->nodes[i].def->device;
+        if (strstr(device, "/job:") && strncmp(device, LOCALHOST, strlen(LOCALHOST)) != 0)
+            return true;
+    }
+    return false;
+}
+
 static bool is_local_cpu(const plugin_survey *s, const char *device)
 {
-    bool local = !strncmp(device, "/job:localhost/", strlen("/job:localhost/")) ||
-                 (s->task[0] && !strncmp(device, s->task, strlen(s->task)));
-
-    return local && strstr(device, "/device:CPU:");
+    if (!strstr(device, "/device:CPU:"))
+        return false;
+    for (const char *task = s->tasks; *task; task += strspn(task, " ")) {
+        size_t length = strcspn(task, " ");
+        if (!strncmp(device, task, length))
+            return true;
+        task += length;
+    }
+    return !s->has_named_task;
 }
 
 static bool is_engine_type(const plugin_survey *s, tf_edge output)
@@ -120,6 +138,7 @@ static plugin_role role_of(const plugin_survey *s, int node)
 
 void plugin_find_roles(plugin_survey *s)
 {
+    s->has_named_task = has_named_task(s);
     for (int i = 0; i < s->count; i++)
         s->nodes[s->order.at[i]].role = role_of(s, s->order.at[i]);
 }

@@ -88,11 +88,12 @@ struct plugin_cluster {
 typedef struct {
     mem_arena *arena;
     const plugin_options *options;
-    const char *task; /* This process's, besides localhost: "/job:worker/replica:0/task:1/". */
+    const char *tasks; /* As sw_plugin_set_tasks has them. */
     const TF_GrapplerItem *item;
     const tf_graph *graph;
     wire_bytes versions; /* The graph's whole field. */
     bool is_function;    /* Or else it is a session's. */
+    bool has_named_task; /* Some node is placed on another job than localhost. */
     int attempt;         /* How many of plugin_plan's came before. */
     int count, frame_count;
     plugin_node *nodes;
