@@ -15,7 +15,7 @@ import tensorflow as tf
 import spotweld
 
 NODES, TARGET = 20_000, 0.1
-BLOCKS, WIDTH, TOKENS = 16, 32, 8
+BLOCKS, WIDTH, TOKENS = 18, 32, 8
 
 
 def make_model() -> keras.Model:
