@@ -208,6 +208,7 @@ preprocessing("RandomColorDegeneration RandomSharpness RandomRotation", PHOTOS, 
 preprocessing("RandomZoom RandomShear RandomTranslation", PHOTOS, arguments=[0.3, 0.2])
 preprocessing("RandomPosterization", PHOTOS, arguments=[4])
 preprocessing("RandomColorJitter", PHOTOS, arguments=[(0, 255), 0.2, 0.2, 0.2, 0.2])
+layers("STFTSpectrogram", floats(32, 1), frame_length=8, frame_step=4, fft_length=8, window=None)
 
 
 def subclasses(module, base):
