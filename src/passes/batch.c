@@ -241,8 +241,12 @@ static const ir_node *read_list(ir_graph *g, const ir_node *list, int index, ir_
 /* Returns the next value of its new state. */
 static const ir_node *project_ahead(batcher *b, const ir_node *product)
 {
-    const ir_node *get = product->in[0];
-    const ir_node *operands[] = {get->in[0], get->in[1], get, product->in[1]};
+    const ir_node *get = product->in[0], *matrix = product->in[1];
+
+    /* A weight's cast goes along, so that the weight can stay packed. */
+    matrix = ops_is(matrix, OP_CAST) && matrix->dtype == IR_BF16 ? matrix->in[0] : matrix;
+
+    const ir_node *operands[] = {get->in[0], get->in[1], get, matrix};
     ir_nodes copies = copy_up_to(b, &(ir_nodes){operands, 4});
     ir_attr body = cut_out(b, &(ir_nodes){operands + 2, 2}, &(ir_nodes){&product, 1});
 

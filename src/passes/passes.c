@@ -61,6 +61,7 @@ static const pass_row pipeline[] = {
     {"sink",     2, PASS_PREPARE,    PASS_IMPORTED,   pass_sink},
     {"batch",    2, PASS_PREPARE,    PASS_IMPORTED,   pass_batch},
     {"flow",     1, PASS_PREPARE,    PASS_IMPORTED,   pass_flow},
+    {"narrow",   3, PASS_PREPARE,    PASS_IMPORTED,   pass_narrow_stacks},
     {"infer",    0, PASS_SPECIALIZE, PASS_SHAPED,     .step = infer},
     {"lower",    0, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_lower},
     {"formats",  2, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_formats},

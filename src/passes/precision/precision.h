@@ -29,6 +29,9 @@ void precision_check_overflow(ir_graph *g, const ir_node *n, const ir_node *cons
 
 /* The passes, in their order. */
 
+/* stacks.c: before inference, narrows what loops keep for their gradients. */
+const ir_graph *pass_narrow_stacks(const ir_graph *g, const pass_options *options);
+
 /* operands.c: hands products their rounded operands in the narrow type, and moves each rounding to
  * where it costs no pass over memory. It changes no value, and serves a user's own casts too. */
 const ir_graph *pass_casts(const ir_graph *g, const pass_options *options);

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     const ir_graph *g;
-    bool repeats, is_body;
+    bool repeats, is_body, packing_rounds;
     flow_stages result;
     flow_place *places;
     facts *facts;
@@ -70,6 +70,18 @@ static bool only_rearranges(const ir_node *n)
     return false;
 }
 
+/* A narrow value is widened as it is loaded. A weight is rounded as it is packed, and can stay
+ * packed only if its segment sees it whole. */
+static bool casts_in_passing(const stager *s, const ir_node *n)
+{
+    if (!ops_is(n, OP_CAST))
+        return false;
+    if (n->dtype == IR_F32)
+        return n->in[0]->dtype == IR_BF16;
+    return s->packing_rounds && n->dtype == IR_BF16 && n->in[0]->dtype == IR_F32 &&
+           s->places[n->id].is_invariant;
+}
+
 static void classify(const stager *s, const ir_node *n)
 {
     bool of_sizes = true, of_views = true;
@@ -83,7 +95,8 @@ static void classify(const stager *s, const ir_node *n)
 
     bool is_exact = n->dtype == IR_BOOL || ir_is_integer(n->dtype);
     bool is_size = is_exact && (reads_only_shape(n) ? of_views : of_sizes);
-    if (!n->control_count && (is_size || ops_is(n, OP_CONST) || (of_views && only_rearranges(n)))) {
+    bool is_view = of_views && (only_rearranges(n) || casts_in_passing(s, n));
+    if (!n->control_count && (is_size || ops_is(n, OP_CONST) || is_view)) {
         s->places[n->id].role = FLOW_LIGHT;
         s->places[n->id].is_direct =
             ops_is(n, OP_CONST) || (ops_is(n, OP_SHAPE_OF) && is_at_hand(s, n->in[0]->id));
@@ -228,9 +241,10 @@ static void settle(const stager *s, const ir_node *n)
     }
 }
 
-flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body)
+flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body,
+                             bool packing_rounds)
 {
-    stager s = {g, repeats, is_body};
+    stager s = {g, repeats, is_body, packing_rounds};
 
     s.places = s.result.places = MEM_NEW(arena, flow_place, g->nodes.count);
     s.facts = MEM_NEW(arena, facts, g->nodes.count);
