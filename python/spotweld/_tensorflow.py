@@ -161,6 +161,8 @@ def make_overlay(number: int, *, keep_passes: bool) -> bytes:
     rewrites.min_graph_nodes = -number  # Any negative value means that no graph is too small.
     if not keep_passes:
         rewrites.arithmetic_optimization = rewrites.constant_folding = rewrites.remapping = OFF
+        # In a large graph it sums gradients in temporary variables, which cuts the step in two.
+        rewrites.memory_optimization = rewrites.NO_MEM_OPT
     return bytes(config.SerializeToString(deterministic=True))
 
 

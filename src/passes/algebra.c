@@ -122,7 +122,8 @@ const pass_identity pass_algebra_rules[] = {
     {"not-ne",           "not(ne(x, y))",        "eq(x, y)"},
     {"not-lt",           "not(lt(x, y))",        "le(y, x)",        PASS_EXACT},
     {"not-le",           "not(le(x, y))",        "lt(y, x)",        PASS_EXACT},
-    {"eq-self",          "eq(x, x)",             "1",               PASS_EXACT},
+    /* Not on bools: by such a test tf.recompute_grad makes its copies wait for their gradient. */
+    {"eq-self",          "eq(x, x)",             "1",               PASS_INTEGER},
     {"ne-self",          "ne(x, x)",             "0",               PASS_EXACT},
     {"and-self",         "and(x, x)",            "x",               PASS_EXACT},
     {"and-true",         "and(x, 1)",            "x",               PASS_BOOL},

@@ -7,6 +7,9 @@
 /* Required. Brings reductions and contractions into the forms that kernels have. */
 const ir_graph *pass_legalize(const ir_graph *g, const pass_options *options);
 
+/* Follows the option `recompute`, on a legalized graph. Each copy has the attribute `stage`. */
+const ir_graph *pass_recompute(const ir_graph *g, const pass_options *options);
+
 /* Required; where pass_fuses allows no kind, each group holds one op. The result has only input,
  * const, sizes, fused, result, reshape, concat and check nodes. */
 const ir_graph *pass_fuse(const ir_graph *g, const pass_options *options);

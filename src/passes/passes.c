@@ -73,6 +73,7 @@ static const pass_row pipeline[] = {
     {"narrow",   3, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_narrow_activations},
     {"prune",    1, PASS_SPECIALIZE, PASS_PRIMITIVES, pass_prune},
     {"legalize", 0, PASS_GENERATE,   PASS_PRIMITIVES, pass_legalize},
+    {"recompute", 0, PASS_GENERATE,  PASS_PRIMITIVES, pass_recompute},
     {"fuse",     0, PASS_GENERATE,   PASS_GROUPS,     pass_fuse},
     {"narrow",   3, PASS_GENERATE,   PASS_GROUPS,     pass_narrow_stores},
     {"schedule", 0, PASS_GENERATE,   PASS_GROUPS,     .step = schedule},

@@ -16,6 +16,7 @@ typedef enum {
 } pass_fusion_kind;
 
 typedef enum { PASS_ORIGIN, PASS_MIXED_BFLOAT16, PASS_MIXED_FLOAT16 } pass_precision;
+typedef enum { PASS_RECOMPUTE_MANUAL, PASS_RECOMPUTE_AUTO, PASS_RECOMPUTE_OFF } pass_recomputing;
 
 typedef struct {
     int level;
@@ -27,6 +28,8 @@ typedef struct {
     pass_precision precision;
     const char *mixlist; /* NULL, or changes to the lists, such as "black+MatMul,black-Exp". */
     bool check_overflow;
+    pass_recomputing recompute;
+    int64_t memory_budget; /* Bytes of workspace, or 0 for no limit. */
 } pass_options;
 
 /* Under mixed precision. */

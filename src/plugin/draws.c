@@ -1,5 +1,7 @@
 #include "plugin/draws.h"
 
+#include "import/tensorflow/marks.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -62,6 +64,9 @@ plugin_draft plugin_draft_twin(mem_arena *arena, const tf_node *def)
 
     draft_number(&draft, "dtype", TF_VALUE_TYPE, tf_int(def, "dtype", tf_int(def, "Tout", 0)));
     draft_number(&draft, "Tshape", TF_VALUE_TYPE, tf_int(def, "T", 0));
+    for (int i = 0; i < def->attr_count; i++)
+        if (tf_is_mark(&def->attrs[i]))
+            draft_copy(&draft, &def->attrs[i]);
     return draft;
 }
 

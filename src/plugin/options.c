@@ -1,5 +1,7 @@
 #include "plugin/options.h"
 
+#include "plugin/warnings.h"
+
 #include <string.h>
 
 static const char *const own_names[] = {"min_nodes", "exclude_ops", "strict", "atomic_updates",
@@ -55,6 +57,7 @@ bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *err
 {
     *options = (plugin_options){.exclude_ops = "", .short_calls = true, .text = text};
     runtime_options_init(&options->engine);
+    options->engine.warn = plugin_warn;
     while (text.length) {
         const char *name = take_word(&text), *value = take_word(&text);
         if (!name || !value)

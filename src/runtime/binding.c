@@ -1,5 +1,6 @@
 #include "runtime/binding.h"
 
+#include "runtime/budget.h"
 #include "runtime/plan.h"
 #include "runtime/stats.h"
 
@@ -403,6 +404,9 @@ static void plan_memory(binder *b)
         if (b->temporaries[i].last < 0) /* Only empty nests name it. */
             b->temporaries[i].bytes = 0;
     binding->temporary_bytes = runtime_plan(&b->scratch, binding->place_count, b->temporaries);
+    if (runtime_wants_less(b->graph, binding))
+        binding->temporary_bytes = runtime_tighten(&b->scratch, binding->place_count,
+                                                   b->temporaries, binding->temporary_bytes);
     for (int i = 0; i < binding->place_count; i++)
         if (binding->places[i].space == RUNTIME_WORKSPACE)
             binding->places[i].at = b->temporaries[i].offset;

@@ -12,11 +12,12 @@ typedef struct {
     pass_options passes; /* Without a dump prefix. */
     bool interprets;     /* The reference interpreter stands in for kernels. */
     int threads;
-    const char *dump_folder; /* Its own, or NULL. */
+    const char *dump_folder;                              /* Its own, or NULL. */
+    void (*warn)(const char *format, ...) BASE_PRINTF(1); /* Or NULL. */
     runtime_owner *owner;
     struct runtime_segment *root;
     atomic_int attempts; /* To compile; it numbers the dumps. */
-    atomic_bool has_code;
+    atomic_bool has_code, was_over_budget;
 } runtime_graph;
 
 /* The arguments of one run of a segment. */

@@ -207,6 +207,37 @@ static bool set_cache_bytes(runtime_options *options, const char *value, sw_erro
     return true;
 }
 
+static const char *recompute_name(int i)
+{
+    static const char *const names[] = {[PASS_RECOMPUTE_MANUAL] = "manual",
+                                        [PASS_RECOMPUTE_AUTO] = "auto",
+                                        [PASS_RECOMPUTE_OFF] = "off"};
+
+    return i < BASE_COUNT(names) ? names[i] : NULL;
+}
+
+static bool set_recompute(runtime_options *options, const char *value, sw_error *error)
+{
+    int mode = find_choice(recompute_name, value, strlen(value));
+
+    if (mode >= 0) {
+        options->recompute = mode;
+        return true;
+    }
+    error_set(error, SW_INVALID_ARGUMENT, "option recompute cannot be '%.200s'", value);
+    append_choices(error, recompute_name);
+    return false;
+}
+
+static bool set_memory_budget(runtime_options *options, const char *value, sw_error *error)
+{
+    if (strcmp(value, "none") != 0)
+        return runtime_parse_int("memory_budget", value, 1, INT64_MAX, &options->memory_budget,
+                                 error);
+    options->memory_budget = 0;
+    return true;
+}
+
 static bool set_path(const char *name, char *path, size_t size, const char *value, sw_error *error)
 {
     size_t length = strlen(value);
@@ -244,6 +275,8 @@ static const struct {
     {"precision_mode", set_precision_mode},
     {"modify_mixlist", set_mixlist},
     {"check_overflow", set_check_overflow},
+    {"recompute", set_recompute},
+    {"memory_budget", set_memory_budget},
 };
 
 const char *runtime_option_name(int i)

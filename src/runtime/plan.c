@@ -6,6 +6,7 @@
 #include "runtime/list.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     BINS = 64,
@@ -14,6 +15,7 @@ enum {
     SMALLEST_STREAM = 16 * 1024,
     STAGGER_PERIOD = 1024,
     STAGGER = 9 * RUNTIME_ALIGNMENT,
+    MOST_TIGHTENED = 8192, /* The time for it grows with the square. */
 };
 
 typedef struct piece {
@@ -172,4 +174,66 @@ int64_t runtime_plan(mem_arena *scratch, int count, runtime_temporary *temporari
             error_raise(SW_OUT_OF_MEMORY, "out of memory: the temporaries are too large");
     }
     return w.top->offset + w.top->bytes;
+}
+
+/* A temporary whose bytes are padded, and its place in the caller's list. */
+typedef struct {
+    runtime_temporary t;
+    int index;
+} block;
+
+static int by_falling_size(const void *left, const void *right)
+{
+    const block *a = left, *b = right;
+
+    if (a->t.bytes != b->t.bytes)
+        return a->t.bytes > b->t.bytes ? -1 : 1;
+    return a->t.last != b->t.last ? b->t.last - a->t.last : a->index - b->index;
+}
+
+/* Gives the last block the lowest offset that is free for all its life. The others stand by offset,
+ * and it moves in among them. Returns where it ends. */
+static int64_t sink_last(block *blocks, int last)
+{
+    block own = blocks[last];
+    int at = 0;
+
+    own.t.offset = 0;
+    for (const block *b = blocks; b < blocks + last; b++) {
+        if (b->t.offset >= own.t.offset + own.t.bytes)
+            break;
+        if (b->t.first <= own.t.last && own.t.first <= b->t.last &&
+            b->t.offset + b->t.bytes > own.t.offset)
+            own.t.offset = b->t.offset + b->t.bytes;
+    }
+    while (at < last && blocks[at].t.offset <= own.t.offset)
+        at++;
+    memmove(blocks + at + 1, blocks + at, (size_t)(last - at) * sizeof *blocks);
+    blocks[at] = own;
+    return own.t.offset + own.t.bytes;
+}
+
+int64_t runtime_tighten(mem_arena *scratch, int count, runtime_temporary *temporaries, int64_t span)
+{
+    block *blocks = MEM_NEW(scratch, block, count);
+    int64_t top = 0;
+    int used = 0;
+
+    for (int i = 0; i < count; i++) {
+        const runtime_temporary *t = &temporaries[i];
+        if (t->bytes)
+            blocks[used++] = (block){{padded(t->bytes), t->first, t->last}, i};
+    }
+    if (used > MOST_TIGHTENED)
+        return span;
+    qsort(blocks, (size_t)used, sizeof *blocks, by_falling_size);
+    for (int i = 0; i < used; i++) {
+        int64_t end = sink_last(blocks, i);
+        if (end >= span)
+            return span;
+        top = end > top ? end : top;
+    }
+    for (int i = 0; i < used; i++)
+        temporaries[blocks[i].index].offset = blocks[i].t.offset;
+    return top;
 }

@@ -14,4 +14,9 @@ typedef struct {
  * that they span. Raises for lack of memory, now or for that many bytes. */
 int64_t runtime_plan(mem_arena *scratch, int count, runtime_temporary *temporaries);
 
+/* After runtime_plan, which gave `span`: looks for offsets that span less, whatever that costs in
+ * warm caches, and returns the new span. */
+int64_t runtime_tighten(mem_arena *scratch, int count, runtime_temporary *temporaries,
+                        int64_t span);
+
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/segment.h"
 
+#include "runtime/budget.h"
 #include "runtime/execute.h"
 #include "runtime/flow/flow.h"
 #include "runtime/session.h"
@@ -20,6 +21,7 @@ struct runtime_segment {
     const ir_graph *prepared;
     const runtime_flow *flow; /* If it has loops, branches or lists. Then the rest is unused. */
     runtime_list slots;
+    atomic_bool was_outgrown; /* Some variant has met sizes too large for the memory budget. */
 
     pthread_mutex_t lock; /* Of the variants and their bindings. It is only held briefly. */
     runtime_cache variants;
@@ -138,12 +140,18 @@ static runtime_binding *find_binding(runtime_cache *bindings, const match *m)
 }
 
 /* A binding for these very values shows that the guards hold, without a look at them. */
-static bool fits(runtime_variant *variant, const runtime_call *call, match *m)
+static bool fits(const runtime_graph *graph, runtime_variant *variant, const runtime_call *call,
+                 match *m)
 {
     if (!runtime_read_key(variant, call, m->key))
         return false;
     m->hash = map_hash(m->key, m->key_bytes, 0);
     m->binding = find_binding(&variant->bindings, m);
+    if (m->binding && runtime_is_outgrown(graph, variant, m->binding)) {
+        runtime_entry_drop(&m->binding->entry);
+        m->binding = NULL;
+        return false;
+    }
     return m->binding || sym_guards_hold(variant->sizes, m->key);
 }
 
@@ -156,7 +164,7 @@ static bool search(runtime_segment *s, const runtime_call *call, match *m, sw_er
     for (int i = 0; ok && !m->variant && i < s->variants.count; i++) {
         runtime_variant *variant = (runtime_variant *)s->variants.at[i].entry;
         ok = make_room_for_key(m, variant, error);
-        if (ok && fits(variant, call, m))
+        if (ok && fits(s->graph, variant, call, m))
             m->variant = runtime_cache_use(&s->variants, i);
     }
     pthread_mutex_unlock(&s->lock);
@@ -214,16 +222,16 @@ static bool compile(runtime_segment *s, const runtime_call *call, match *m, sw_e
 {
     const ir_node *wanted;
     runtime_call hinted = *call;
+    runtime_advice advice = {s->compiled >= VARIANTS_BEFORE_RUN_TIME_BROADCAST,
+                             runtime_first_aim(s->graph, s->was_outgrown)};
 
     hinted.fixed = find_fixed(s, call);
-    m->variant =
-        runtime_variant_new(s->graph, s->prepared, &hinted,
-                            s->compiled >= VARIANTS_BEFORE_RUN_TIME_BROADCAST, &wanted, error);
+    m->variant = runtime_variant_in_budget(s->graph, s->prepared, &hinted, advice, &wanted, error);
     if (!m->variant)
         return wanted && split(s, call, wanted, error);
     if (!make_room_for_key(m, m->variant, error))
         return false;
-    if (!fits(m->variant, call, m))
+    if (!fits(s->graph, m->variant, call, m))
         return error_set(error, SW_INTERNAL, "%s: a variant's guards fail on its own inputs",
                          s->graph->name);
     if (s->compiled < VARIANTS_BEFORE_RUN_TIME_BROADCAST)
@@ -269,7 +277,28 @@ static bool bind(runtime_segment *s, const runtime_call *call, match *m, sw_erro
         runtime_entry_drop(&made->entry);
     else
         m->binding = made;
+    runtime_check_budget(s->graph, m->variant, m->binding);
     return true;
+}
+
+/* As find_variant, and with the variant comes a binding. One that has outgrown its variant stays in
+ * the cache, so that the next search passes that variant by. */
+static bool find_bound(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
+{
+    for (;;) {
+        if (!find_variant(s, call, m, error))
+            return false;
+        if (!m->variant || m->binding)
+            return true;
+        if (!runtime_sizes_are_sane(m->variant->footprints, m->key, error) ||
+            !bind(s, call, m, error))
+            return false;
+        if (!runtime_is_outgrown(s->graph, m->variant, m->binding))
+            return true;
+        s->was_outgrown = true;
+        end_match(m);
+        start_match(m);
+    }
 }
 
 static bool run_match(const runtime_graph *graph, const match *m, const runtime_call *call,
@@ -292,10 +321,7 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
     if (s->is_split)
         return SPLIT;
     start_match(&m);
-    bool ok = find_variant(s, call, &m, error), is_leaf = ok && m.variant;
-    if (is_leaf && !m.binding)
-        ok =
-            runtime_sizes_are_sane(m.variant->footprints, m.key, error) && bind(s, call, &m, error);
+    bool ok = find_bound(s, call, &m, error), is_leaf = m.variant && !m.variant->refusal;
     for (int i = 0; ok && is_leaf && call->places && i < s->prepared->outputs.count; i++)
         call->places[i] = m.variant->places[i];
     if (ok && is_leaf && outputs)

@@ -48,6 +48,8 @@ runtime_session *runtime_session_new(const runtime_options *options, sw_error *e
     session->passes.precision = (pass_precision)options->precision;
     session->passes.mixlist = session->options.mixlist;
     session->passes.check_overflow = options->check_overflow;
+    session->passes.recompute = (pass_recomputing)options->recompute;
+    session->passes.memory_budget = options->memory_budget;
     session->threads = runtime_options_threads(options);
     pthread_mutex_init(&session->lock, NULL);
     runtime_set_budget(runtime_options_cache_bytes(options));
@@ -97,6 +99,7 @@ static void prepare(void *state)
     graph->name = mem_string(arena, a->name, strlen(a->name));
     graph->passes = passes;
     graph->interprets = runtime_options_interpret(&a->session->options);
+    graph->warn = a->session->options.warn;
     graph->threads = a->session->threads;
 
     const ir_graph *imported = a->build(ir_context_new(arena, arena), a->state);

@@ -12,7 +12,10 @@ typedef struct {
     int threads;      /* 0: by the machine. */
     int isa;          /* Private to the runtime. */
     bool fast_math;
-    int64_t cache_bytes; /* Below 0: by the machine's memory. */
+    int64_t cache_bytes;                                  /* Below 0: by the machine's memory. */
+    int recompute;                                        /* A pass_recomputing. */
+    int64_t memory_budget;                                /* 0: none. */
+    void (*warn)(const char *format, ...) BASE_PRINTF(1); /* Called on any thread; may be NULL. */
     char dump_dir[4096], trace_file[4096];
     int precision; /* These three as in pass_options. */
     char mixlist[8192];

@@ -19,7 +19,7 @@ typedef struct {
     runtime_graph *graph;
     const ir_graph *prepared;
     const runtime_call *call;
-    bool broadcast_at_run_time;
+    runtime_advice advice;
     runtime_variant *variant;
     mem_arena *scratch;
     ir_context *context;
@@ -78,7 +78,8 @@ static void compile(void *state)
     c->context = ir_context_new(scratch, lasting);
     c->context->inputs = c->call->inputs;
     c->context->fixed = c->call->fixed;
-    c->context->broadcast_at_run_time = c->broadcast_at_run_time;
+    c->context->broadcast_at_run_time = c->advice.broadcast_at_run_time;
+    options.memory_budget = c->advice.memory_aim;
     if (c->graph->dump_folder)
         options.dump_prefix =
             mem_format(scratch, "%s/variant%d-", c->graph->dump_folder, ++c->graph->attempts);
@@ -172,10 +173,10 @@ static bool build(compilation *c, const ir_node **wanted, sw_error *error)
 }
 
 runtime_variant *runtime_variant_new(runtime_graph *graph, const ir_graph *prepared,
-                                     const runtime_call *call, bool broadcast_at_run_time,
+                                     const runtime_call *call, runtime_advice advice,
                                      const ir_node **wanted, sw_error *error)
 {
-    compilation c = {graph, prepared, call, broadcast_at_run_time};
+    compilation c = {graph, prepared, call, advice};
     int64_t start = trace_now();
 
     *wanted = NULL;

@@ -21,12 +21,19 @@ typedef struct {
 
     const int *places; /* As in runtime_call, if that has them. */
     VEC(int) weights;  /* The stable inputs that a GEMM could keep packed. */
+    bool is_leanest;   /* It serves sizes that break the memory budget too. */
 } runtime_variant;
+
+/* What a compilation is told besides its inputs. */
+typedef struct {
+    bool broadcast_at_run_time; /* As in ir_context. */
+    int64_t memory_aim;         /* The passes take it for the budget. */
+} runtime_advice;
 
 /* NULL if it fails. Then *wanted is the node of `prepared` that must be computed first, if that is
  * why. A failure that all such inputs would have, and that is not the user's, gives a refusal. */
 runtime_variant *runtime_variant_new(runtime_graph *graph, const ir_graph *prepared,
-                                     const runtime_call *call, bool broadcast_at_run_time,
+                                     const runtime_call *call, runtime_advice advice,
                                      const ir_node **wanted, sw_error *error);
 
 /* The key of a binding has the symbols' values, and then for each weight whether it has a version.

@@ -233,8 +233,13 @@ static const ir_node *lower_random(ir_graph *g, const ir_node *n)
 
     for (; m.count < INPUTS; m.count++)
         m.values[m.count] = n->in[m.count];
-    for (int left = 3 + below(&m.random, 22); left > 0; left--) {
+    for (int left = 3 + below(&m.random, 22), half = left / 2; left > 0; left--) {
         const ir_node *x = recent(&m);
+        if (ir_int(n, "seed", 0) % 3 == 0) { /* Regions, and then what reads them. */
+            g->origin.marks = left > half ? IR_RECOMPUTE : IR_BACKWARD;
+            g->origin.region = left > half ? left / 6 : 0;
+            x = left % 2 ? x : m.values[below(&m.random, m.count)];
+        }
         x = ops_cast(g, steps[below(&m.random, BASE_COUNT(steps))](&m, x), IR_I32);
         if (is_small(&m, x))
             m.values[m.count++] = x;
@@ -279,12 +284,15 @@ static engine start(int seed, const char *isa, const char *level, const char *th
     runtime_options options;
     sw_error error;
     engine e = {0};
+    bool is_lean = seed % 4 == 1;
 
     snprintf(e.name, sizeof e.name, "seed %d, %s, level %s", seed, isa, level);
     runtime_options_init(&options);
     bool ok = runtime_options_set(&options, "isa", isa, &error) &&
               runtime_options_set(&options, "level", level, &error) &&
               runtime_options_set(&options, "threads", threads, &error) &&
+              runtime_options_set(&options, "recompute", is_lean ? "auto" : "manual", &error) &&
+              runtime_options_set(&options, "memory_budget", is_lean ? "1" : "none", &error) &&
               (e.session = runtime_session_new(&options, &error)) &&
               runtime_add(e.session, "random", build, &seed, &e.id, &error);
     if (!ok)

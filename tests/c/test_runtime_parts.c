@@ -122,6 +122,11 @@ static void live_temporaries_never_overlap(mem_arena *arena)
 
         int64_t total = runtime_plan(arena, count, t);
         CHECK(total <= 3 * peak, "trial %d wastes space", trial);
+        if (trial % 2) {
+            int64_t tight = runtime_tighten(arena, count, t, total);
+            CHECK(tight <= total && tight <= peak + peak / 3, "trial %d stays loose", trial);
+            total = tight;
+        }
         for (int i = 0; i < count; i++) {
             CHECK(t[i].offset % 64 == 0 && t[i].offset + t[i].bytes <= total, "trial %d", trial);
             for (int j = 0; j < i; j++)

@@ -89,7 +89,8 @@ static demand *find_demands(fusion_plan *plan, const bool *live)
             if (i == 0 || n->in[i] != n->in[i - 1] || !ops_has(n, OP_MAP))
                 sum->uses = sum->uses ? 2 : d.uses;
             sum->is_repeated |= d.is_repeated;
-            sum->needs_memory |= d.needs_memory;
+            sum->needs_memory |=
+                d.needs_memory || plan->nodes[n->in[i]->id].stage != plan->nodes[id].stage;
             sum->feeds_narrow |= d.feeds_narrow;
             if (ops_is(n, OP_CHECK))
                 plan->nodes[pass_below_reshapes(n->in[i])->id].is_kept = true;
@@ -247,6 +248,7 @@ static void add_group(fusion_plan *plan, const ir_node *n)
     group->steps = ir_count(plan->g, group->kind == FUSION_REDUCE ? n->in[0] : n);
     group->cost = own->cost;
     group->streams = own->streams + own->is_kept;
+    group->stage = own->stage;
     group->place = plan->order.count;
     VEC_PUSH(plan->arena, &group->members, n);
     VEC_PUSH(plan->arena, &plan->order, group);
@@ -258,8 +260,11 @@ void fusion_find_anchors(fusion_plan *plan)
 {
     const ir_graph *g = plan->g;
     const bool *live = pass_live(plan->arena, g);
-    const demand *demands = find_demands(plan, live);
 
+    for (int id = 0, stage = 0; id < g->nodes.count; id++)
+        stage = plan->nodes[id].stage = (int)ir_int(g->nodes.at[id], "stage", stage);
+
+    const demand *demands = find_demands(plan, live);
     for (int id = 0; id < g->nodes.count; id++) {
         const ir_node *n = g->nodes.at[id];
         if (!live[id])

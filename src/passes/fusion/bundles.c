@@ -92,21 +92,28 @@ static void place_fills(scheduler *s, const fusion_group *concat)
     fills->count = 0;
 }
 
+static bool precedes(const fusion_group *a, const fusion_group *b)
+{
+    return a->stage != b->stage ? a->stage < b->stage : a->place < b->place;
+}
+
 /* Small groups run as soon as they can, while what they read is in the cache. Only when there is
  * none does the earliest large one run. */
 static void take_bundle(scheduler *s)
 {
     bool bundles = pass_fuses(s->plan->options, PASS_FUSE_BUNDLE);
-    int first = s->placed.count, left = 0, earliest = 0;
+    int first = s->placed.count, left = 0, earliest = 0, stage = INT32_MAX;
 
+    for (int i = 0; i < s->ready.count; i++)
+        stage = s->ready.at[i]->stage < stage ? s->ready.at[i]->stage : stage;
     for (int i = 0; i < s->ready.count; i++) {
         fusion_group *group = s->ready.at[i];
-        if (bundles && !s->of[group->place].is_large) {
+        if (bundles && group->stage == stage && !s->of[group->place].is_large) {
             VEC_PUSH(s->plan->arena, &s->placed, group);
             continue;
         }
         s->ready.at[left++] = group;
-        if (group->place < s->ready.at[earliest]->place)
+        if (precedes(group, s->ready.at[earliest]))
             earliest = left - 1;
     }
     if (s->placed.count == first) {

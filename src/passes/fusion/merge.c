@@ -174,6 +174,8 @@ static const char *try_merge(merger *m, fusion_group *a, fusion_group *b)
 
     if (refusal)
         return refusal;
+    if (a->stage != b->stage)
+        return "recomputation puts them in different stages";
     if (!reads_locally(m, host, late, early))
         return "it reads elements that other steps make";
     if (!mark_between(m, early, late))

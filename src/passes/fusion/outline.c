@@ -90,11 +90,6 @@ static const ir_node *emit_fused(outliner *o)
                     BASE_COUNT(attrs) - !group->refusal, attrs);
 }
 
-static int by_id(const void *a, const void *b)
-{
-    return (*(const ir_node *const *)a)->id - (*(const ir_node *const *)b)->id;
-}
-
 static void outline_group(outliner *o, fusion_group *group)
 {
     mem_arena *arena = o->plan->arena;
@@ -103,7 +98,6 @@ static void outline_group(outliner *o, fusion_group *group)
     o->group = group;
     o->body = ir_graph_new(o->g->context, true);
     o->operands.count = 0;
-    qsort(group->members.at, (size_t)group->members.count, sizeof(void *), by_id);
     for (int i = 0; i < group->members.count; i++) {
         const ir_node *n = group->members.at[i], *value = inside(o, n);
         if (o->is_read[n->id] || o->plan->nodes[n->id].is_kept) {
@@ -148,7 +142,12 @@ const ir_graph *fusion_outline(const fusion_plan *plan)
     return o.g;
 }
 
-const ir_graph *pass_fuse(const ir_graph *g, const pass_options *options)
+static int by_id(const void *a, const void *b)
+{
+    return (*(const ir_node *const *)a)->id - (*(const ir_node *const *)b)->id;
+}
+
+fusion_plan fusion_plan_of(const ir_graph *g, const pass_options *options)
 {
     mem_arena *arena = g->context->scratch;
     fusion_plan plan = {g, options, arena, MEM_NEW(arena, fusion_node, g->nodes.count)};
@@ -156,5 +155,17 @@ const ir_graph *pass_fuse(const ir_graph *g, const pass_options *options)
     fusion_find_anchors(&plan);
     fusion_merge_groups(&plan);
     fusion_order_bundles(&plan);
+    fusion_delay_sources(&plan);
+    for (int i = 0; i < plan.order.count; i++) {
+        const ir_nodes *members = &plan.order.at[i]->members;
+        qsort((void *)members->at, (size_t)members->count, sizeof(void *), by_id);
+    }
+    return plan;
+}
+
+const ir_graph *pass_fuse(const ir_graph *g, const pass_options *options)
+{
+    fusion_plan plan = fusion_plan_of(g, options);
+
     return fusion_outline(&plan);
 }

@@ -2,7 +2,10 @@
  *
  * An anchor is a node that is computed once for each of its elements, in a place of its own. Any
  * other node is a view, or is inlined into each anchor that needs it. Anchors then merge into
- * groups that share a loop nest; one that nothing outside its group reads never reaches memory. */
+ * groups that share a loop nest; one that nothing outside its group reads never reaches memory.
+ *
+ * A node with the attribute `stage` opens that stage, and the nodes after it belong there too. No
+ * group spans two stages, and they run in order. */
 #ifndef PASSES_FUSION_PLAN_H
 #define PASSES_FUSION_PLAN_H
 
@@ -40,12 +43,13 @@ typedef struct fusion_group {
     ir_nodes members;
     int cost, streams;
     int place; /* In the plan's order. */
-    int bundle;
+    int stage, bundle;
     int visit;           /* For searches. */
     const char *refusal; /* Why it last failed to merge with a group that it reads. */
 } fusion_group;
 
 typedef struct {
+    int stage;
     bool is_anchor;
     bool is_kept; /* An output or a check reads it from memory. */
     int cost;     /* Of it and what it inlines, in simple vector instructions. */
@@ -74,6 +78,10 @@ enum { FUSION_MAX_COST = 600, FUSION_MAX_STREAMS = 20 };
 void fusion_find_anchors(fusion_plan *plan);
 void fusion_merge_groups(fusion_plan *plan);
 void fusion_order_bundles(fusion_plan *plan);
+void fusion_delay_sources(fusion_plan *plan);
+
+/* All those steps. The order then has no NULLs, and each group's members stand by id. */
+fusion_plan fusion_plan_of(const ir_graph *g, const pass_options *options);
 const ir_graph *fusion_outline(const fusion_plan *plan);
 
 /* Of a reduce: its input's shape, and the kind of group that it leads. */
