@@ -1,11 +1,14 @@
 """Which nodes the scopes mark, as the engine sees them."""
 
+import contextlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import observe
 import spotweld
 
 v1 = tf.compat.v1
@@ -144,3 +147,155 @@ def test_gradients_of_kept_nodes_are_kept(marks, differentiate, kind, around):
     forward = tf.function(forward) if around else forward
     found = marks(tf.function(lambda x: differentiate(forward, x)), tf.constant(X))
     assert found["cos"] == ["backward", "keep_dtype backward"]
+
+
+def test_a_whole_step_is_marked(marks):
+    table, weight = tf.Variable(X), tf.Variable(np.ones((8, 1024), np.float32))
+
+    @tf.function
+    def step(ids):
+        with spotweld.keep_dtype_scope():
+            rows = tf.gather(table, ids)
+        with tf.GradientTape() as tape:
+            y = tf.tanh(rows @ weight)
+            loss = tf.reduce_sum(tf.sin(y) * y)
+        gradient = tape.gradient(loss, weight)
+        with spotweld.gradients_scope():
+            gradient = tf.abs(gradient)
+        with spotweld.optimizer_scope():
+            weight.assign_sub(gradient)
+
+    found = marks(step, tf.constant([1, 2]))
+    assert found["abs"] == found["cos"] == ["backward"]
+    assert found["neg"] == ["optimizer"]
+    assert found["take"] == ["keep_dtype"]
+
+
+def test_a_graph_that_was_marked_elsewhere_is_honoured(marks, sw):
+    with tf.Graph().as_default() as graph:
+        x, w, u = (v1.placeholder(tf.float32, name=name) for name in "xwu")
+        hidden = tf.matmul(x, w, name="kept")
+        with tf.name_scope("NpuRecompute"):
+            y = tf.sin(tf.matmul(hidden, u))
+        tf.add_n(tf.gradients(tf.tanh(y, name="unfused"), [x, u]), name="result")
+    definition = graph.as_graph_def()
+    nodes = {node.name: node for node in definition.node}
+    nodes["kept"].attr["_keep_dtype"].i = 1
+    nodes["unfused"].attr["_disable_autofuse_scope"].b = True
+    nodes["unfused"].attr["_optimizer"].b = False
+
+    def call():
+        with tf.Graph().as_default(), v1.Session() as session:
+            tf.import_graph_def(definition, name="")
+            session.run("result:0", {"x:0": X, "w:0": X, "u:0": X})
+
+    found = marks(call)
+    assert found["matmul"] == [
+        "backward", "backward", "keep_dtype", "keep_dtype backward", "recompute"
+    ]  # fmt: skip
+    assert (found["tanh"], found["cos"]) == (["unfused"], ["backward"])
+
+
+def test_marks_survive_saving_and_reach_the_gradients_of_a_loaded_model(marks, tmp_path):
+    called, module = tf.function(tf.sin), tf.Module()
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def fn(x):
+        with spotweld.keep_dtype_scope():
+            x = called(tf.sin(x))
+        with spotweld.recompute_scope():
+            x = called(x)
+        with spotweld.without_compile_scope():
+            return tf.exp(x)
+
+    module.fn = fn
+    tf.saved_model.save(module, tmp_path / "model")
+    loaded = tf.saved_model.load(tmp_path / "model")
+
+    found = marks(loaded.fn, tf.constant(X))
+    assert [text.split("=")[0] for text in found["sin"]] == ["keep_dtype"] * 2 + ["recompute"]
+    assert "exp" not in found
+    found = marks(tf.function(lambda x: with_tape(loaded.fn, x)), tf.constant(X))
+    assert found["cos"] == ["backward"] + ["keep_dtype backward"] * 2
+
+
+@pytest.mark.parametrize("inlined", [True, False])
+def test_without_compile_scope_leaves_calls_and_loops_too(sw, inlined):
+    called = tf.function(tf.tanh, experimental_attributes={"_noinline": not inlined})
+
+    @tf.function
+    def fn(x):
+        x = tf.exp(called(x))
+        with sw.without_compile_scope():
+            x = looped_sin(called(tf.abs(x)))
+        return tf.cos(x)
+
+    x, runs = tf.constant(X), sw.stats()["runs"]
+    run = observe.run(fn, x)
+    assert sw.stats()["runs"] == runs + 2
+    assert {"Abs", "Sin"} <= run.left and not {"Exp", "Cos"} & run.left
+    assert run.ops["Tanh" if inlined else "PartitionedCall"] == 1
+    np.testing.assert_allclose(run.result, fn.python_function(x), rtol=1e-6)
+
+
+def test_kept_nodes_of_calls_ignore_the_precision_mode(sw):
+    """The second call stays one, since it writes a variable."""
+    sw.enable(min_nodes=1, strict=True, precision_mode="mixed_bfloat16")
+    fine, count = 1 + 2.0**-12, tf.Variable(0)
+    inlined = tf.function(lambda a, b: a @ b)
+
+    @tf.function(experimental_attributes={"_noinline": True})
+    def counted(a, b):
+        count.assign_add(1)
+        return a @ b
+
+    @tf.function
+    def fn(a, b):
+        narrow = inlined(a, b), counted(a, b)
+        with sw.keep_dtype_scope():
+            return *narrow, inlined(a, b), counted(a, b)
+
+    results = fn(tf.fill([64, 64], fine), tf.eye(64))
+    assert [float(result[0, 0]) for result in results] == [1, 1, fine, fine]
+
+
+def test_disable_autofuse_gives_each_node_a_kernel_and_the_same_bits(sw, tmp_path):
+    def run(scope):
+        @tf.function
+        def fn(x):
+            x = tf.abs(x) + 1.0
+            with scope():
+                x = tf.sqrt(tf.nn.relu(x @ x))
+            return -tf.sin(x)
+
+        sw.enable(min_nodes=1, strict=True, dump_dir=tmp_path / scope.__name__)
+        result = fn(tf.constant(np.tile(X, (8, 8))))
+        (dump,) = (tmp_path / scope.__name__).rglob("*-fuse.ir")
+        return result, dump.read_text().count("= fused ")
+
+    (want, fused), (got, unfused) = run(contextlib.nullcontext), run(sw.disable_autofuse)
+    np.testing.assert_array_equal(got, want)
+    assert (fused, unfused) == (2, 5)
+
+
+def test_another_thread_that_builds_the_same_graph_is_not_marked():
+    def build():
+        with graph.as_default():
+            return tf.tanh(1.0).op
+
+    with tf.Graph().as_default() as graph, spotweld.optimizer_scope(), ThreadPoolExecutor() as pool:
+        assert "_optimizer" not in pool.submit(build).result().node_def.attr
+
+
+def test_a_config_for_the_ascend_adapter_sets_the_precision(sw):
+    config = v1.ConfigProto()
+    adapter = config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")
+    adapter.parameter_map["use_off_line"].b = True
+    adapter.parameter_map["precision_mode"].s = b"allow_mix_precision_bf16"
+    with tf.Graph().as_default(), v1.Session(config=sw.npu_config_proto(config_proto=config)) as s:
+        x = v1.placeholder(tf.float32)
+        assert s.run(x @ tf.eye(64), {x: np.full((64, 64), 1 + 2.0**-12)})[0, 0] == 1
+
+    adapter.parameter_map["precision_mode"].s = b"force_fp16"
+    with pytest.raises(ValueError, match=r"force_fp16.*mixed_float16"):
+        sw.npu_config_proto(config)

@@ -83,14 +83,18 @@ def disable() -> None:
 def config_proto(config: Any = None, **options: object) -> Any:
     """Enables Spotweld, and returns a `ConfigProto` for a v1 session.
 
-    The result has all the settings of `config`, which is not changed.
+    The result has all the settings of `config`, which is not changed. As in the Ascend adapter,
+    that argument may be named `config_proto`, and may give `precision_mode` and `modify_mixlist`
+    as parameters of an "NpuOptimizer".
     """
     from spotweld import _tensorflow
 
+    if config is None:
+        config = options.pop("config_proto", None)
     _tensorflow.session_config(config)  # Refuses a wrong one before anything changes.
     _register_gradients()
     with _lock:
-        enable(**options)
+        enable(**{**_tensorflow.adapter_options(config), **options})
         return _tensorflow.session_config(config)
 
 

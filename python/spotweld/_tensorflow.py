@@ -174,6 +174,18 @@ def session_config(config: Any) -> Any:
     return config_pb2.ConfigProto.FromString(base.SerializeToString() + _overlay)
 
 
+def adapter_options(config: Any) -> dict[str, object]:
+    """What a config for the Ascend adapter says that bears on results."""
+    optimizers = config.graph_options.rewrite_options.custom_optimizers if config else ()
+    return {
+        name: value.s
+        for optimizer in optimizers
+        if optimizer.name == "NpuOptimizer"
+        for name, value in optimizer.parameter_map.items()
+        if name in ("precision_mode", "modify_mixlist")
+    }
+
+
 def switch_on(overlay: bytes, *, short_calls: bool, has_gpu: bool) -> None:
     global _overlay, _short_calls, _has_gpu
     _overlay, _short_calls, _has_gpu = overlay, short_calls, has_gpu

@@ -16,7 +16,7 @@ struct piece {
     const tf_node *def;    /* The user's node, or NULL for an input and for what is made here. */
     int type;              /* Of an input, and the T of what is made here. */
     int shape_type;        /* Of a Shape. */
-    const tf_node *gather; /* The ResourceGather that a Gather stands for. */
+    const tf_node *access; /* The user's node that a Gather, a Neg or an AddN stands for. */
     const plugin_shape *expected; /* Of an EnsureShape. */
     VEC(value) in;
     VEC(piece *) after;
@@ -126,10 +126,12 @@ static void take_delta(builder *b, const plugin_node *n)
     if (n->role == ROLE_SUBTRACT) {
         const char *name = mem_format(b->s->arena, "%s/spotweld_negated", n->def->name);
         delta = (value){make(b, name, "Neg", variable, delta), 0};
+        delta.piece->access = n->def;
     }
 
     piece *sum = make(b, n->def->name, "AddN", variable, variable->now);
     VEC_PUSH(b->s->arena, &sum->in, delta);
+    sum->access = n->def;
     variable->now = (value){sum, 0};
 }
 
@@ -157,7 +159,7 @@ static void take_access(builder *b, int node)
         value indices = value_of(b, n->def->in[1]);
         piece *rows = make(b, n->def->name, "Gather", variable, variable->now);
         VEC_PUSH(b->s->arena, &rows->in, indices);
-        rows->gather = n->def;
+        rows->access = n->def;
         define(b, (tf_edge){node, 0}, (value){rows, 0});
     } else if (n->role == ROLE_READ) {
         define(b, (tf_edge){node, 0}, variable->now);
@@ -324,6 +326,7 @@ static const char **inputs_of(const builder *b, const piece *p)
 static void write_piece(builder *b, const piece *p, const char **inputs)
 {
     plugin_draft draft = draft_new(b->s->arena, p->name, p->op, NULL);
+    bool gathers = p->access && plugin_is_gather(p->access);
 
     for (int i = 0; i < p->in.count; i++)
         draft_input(&draft, inputs[i]);
@@ -332,11 +335,13 @@ static void write_piece(builder *b, const piece *p, const char **inputs)
     for (int i = 0; p->def && i < p->def->attr_count; i++)
         if (!plugin_is_about_outside(p->def, &p->def->attrs[i]))
             draft_copy(&draft, &p->def->attrs[i]);
-    if (p->gather)
-        plugin_draft_gather(&draft, p->gather);
+    if (p->access)
+        draft_copy_marks(&draft, p->access);
+    if (gathers)
+        plugin_draft_gather(&draft, p->access);
     else if (!p->def)
         draft_number(&draft, "T", TF_VALUE_TYPE, p->type);
-    if (!p->def && !p->gather && p->in.count > 1)
+    if (!p->def && !gathers && p->in.count > 1)
         draft_number(&draft, "N", TF_VALUE_INT, p->in.count);
     if (p->expected)
         draft_shape(&draft, "shape", p->expected->rank, p->expected->dim);

@@ -1,5 +1,7 @@
 #include "plugin/draft.h"
 
+#include "import/tensorflow/marks.h"
+
 #include <string.h>
 
 static void put_text(mem_text *out, int number, const char *text)
@@ -149,6 +151,13 @@ void draft_constant(plugin_draft *draft, const ir_tensor *value)
 void draft_copy(plugin_draft *draft, const tf_attr *attr)
 {
     put_attr(draft, attr->name, attr->raw.data, attr->raw.length);
+}
+
+void draft_copy_marks(plugin_draft *draft, const tf_node *node)
+{
+    for (int i = 0; i < node->attr_count; i++)
+        if (tf_is_mark(&node->attrs[i]))
+            draft_copy(draft, &node->attrs[i]);
 }
 
 void draft_finish_as(plugin_draft *draft, int number, mem_text *message)

@@ -28,6 +28,7 @@ void draft_function(plugin_draft *draft, const char *name, const char *function)
 void draft_functions(plugin_draft *draft, const char *name, const char **functions, int count);
 void draft_constant(plugin_draft *draft, const ir_tensor *value); /* The attributes of a Const. */
 void draft_copy(plugin_draft *draft, const tf_attr *attr);
+void draft_copy_marks(plugin_draft *draft, const tf_node *node); /* Of the user's scopes. */
 
 /* Appends the node to a serialized GraphDef. */
 void draft_finish(plugin_draft *draft, mem_text *graph);

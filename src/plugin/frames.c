@@ -325,6 +325,7 @@ static void write_access(writer *w, sheet *on, int node)
         draft_input(&draft, value_of(w, on, state));
         draft_input(&draft, value_of(w, on, n->def->in[1]));
         plugin_draft_gather(&draft, n->def);
+        draft_copy_marks(&draft, n->def);
         finish(w, on, &draft);
         define(on, result, output(w, on, n->def->name, "output", 0));
     } else if (n->role == ROLE_READ) {

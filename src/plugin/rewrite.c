@@ -5,6 +5,7 @@
  * `begin` follows all that any member followed, and all that followed any member follows the last.
  * So the whole acts as one node, and keeps every order that the graph had. */
 #include "plugin/body.h"
+#include "plugin/fallback.h"
 #include "plugin/kernel.h"
 
 #include <inttypes.h>
@@ -101,20 +102,55 @@ static void add_input(writer *w, plugin_draft *draft, const tf_node *reader, tf_
         draft_control(draft, at->done);
 }
 
-/* A call that is not inlined is optimized later, under the ConfigProto that it carries. */
+/* A call that is not inlined is optimized later, under the ConfigProto that it carries. Its marks
+ * are out of sight by then, so if they bear on results or on who computes them, it runs as it is.
+ */
+static bool runs_as_it_is(const tf_node *call)
+{
+    return tf_marks(call) & (IR_KEEP_DTYPE | TF_STAYS_OUTSIDE);
+}
+
+/* Calls of one function share one optimized body, whatever their ConfigProtos, unless they give the
+ * function different attributes. */
+static void copy_function_apart(plugin_draft *draft, tf_attr function)
+{
+    enum { FUNCTION_ATTR = 2 }; /* Of a NameAttrList. */
+    static const char name[] = "_spotweld_plain";
+    mem_text raw = {.arena = draft->fields.arena}, list = raw, entry = raw, value = raw;
+
+    wire_put_varint(&value, TF_VALUE_BOOL, true);
+    wire_put_bytes(&entry, TF_ENTRY_KEY, name, strlen(name));
+    wire_put_bytes(&entry, TF_ENTRY_VALUE, value.data, value.length);
+    mem_text_add(&list, function.bytes->data, function.bytes->length);
+    wire_put_bytes(&list, FUNCTION_ATTR, entry.data, entry.length);
+    wire_put_bytes(&raw, TF_VALUE_FUNCTION, list.data, list.length);
+    function.raw = (wire_bytes){raw.data, raw.length};
+    draft_copy(draft, &function);
+}
+
+static wire_bytes call_config_for(const writer *w, const tf_node *call)
+{
+    if (!runs_as_it_is(call))
+        return w->call_config;
+
+    mem_text plain = plugin_plain_config(w->s->arena);
+    return (wire_bytes){plain.data, plain.length};
+}
+
 static const tf_attr *config_to_extend(const writer *w, const tf_node *def)
 {
     if (!plugin_is(def, "PartitionedCall") && !plugin_is(def, "StatefulPartitionedCall"))
         return NULL;
 
     const tf_attr *config = tf_find_attr(def, "config_proto"), *old = tf_find_attr(def, "config");
-    size_t length = w->call_config.length;
+    wire_bytes extra = call_config_for(w, def);
+    size_t length = extra.length;
     if (!length || !config || !config->bytes || (old && old->bytes && old->bytes->length))
         return NULL;
 
     wire_bytes has = config->bytes[0];
-    bool extended = has.length >= length &&
-                    !memcmp(has.data + has.length - length, w->call_config.data, length);
+    bool extended =
+        has.length >= length && !memcmp(has.data + has.length - length, extra.data, length);
     return extended ? NULL : config;
 }
 
@@ -142,12 +178,15 @@ static void write_outside(writer *w, const tf_node *def)
         if (field.number > TF_NODE_INPUT && field.number != TF_NODE_ATTR)
             mem_text_add(&draft.fields, field.raw.data, field.raw.length);
     for (int i = 0; i < def->attr_count; i++)
-        if (&def->attrs[i] != config)
+        if (config && def->attrs[i].kind == TF_ATTR_FUNCTION && runs_as_it_is(def))
+            copy_function_apart(&draft, def->attrs[i]);
+        else if (&def->attrs[i] != config)
             draft_copy(&draft, &def->attrs[i]);
     if (config) {
+        wire_bytes extra = call_config_for(w, def);
         mem_text merged = {.arena = w->s->arena};
         mem_text_add(&merged, config->bytes->data, config->bytes->length);
-        mem_text_add(&merged, w->call_config.data, w->call_config.length);
+        mem_text_add(&merged, extra.data, extra.length);
         draft_string(&draft, config->name, (wire_bytes){merged.data, merged.length});
     }
     draft_finish(&draft, &w->out);

@@ -288,7 +288,7 @@ ir_nodes tf_import_function(ir_graph *g, const tf_graph *function, const ir_node
     importer im = {g, g->context->scratch, function, .is_function = true, .is_xla = is_xla};
     ir_origin caller = g->origin;
     im.entries = MEM_NEW(im.arena, entry, function->nodes.count);
-    im.origins = tf_find_origins(im.arena, function, &caller);
+    im.origins = tf_find_origins(im.arena, function, caller);
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);
@@ -307,7 +307,7 @@ ir_graph *tf_import(ir_context *context, const tf_graph *graph)
 {
     importer im = {ir_graph_new(context, false), context->scratch, graph};
     im.entries = MEM_NEW(im.arena, entry, graph->nodes.count);
-    im.origins = tf_find_origins(im.arena, graph, NULL);
+    im.origins = tf_find_origins(im.arena, graph, (ir_origin){0});
 
     const int *places;
     int count = by_index(&im, "_Arg", &places);

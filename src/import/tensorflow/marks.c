@@ -7,8 +7,6 @@
 #define SCOPE "spotweld_scope."
 #define REGION "_recompute_region"
 
-enum { OUTSIDE = 1 << 16 }; /* Beside those of ir_mark. */
-
 static const struct {
     const char *attr;
     unsigned mark;
@@ -18,13 +16,20 @@ static const struct {
     {"_backward", IR_BACKWARD},
     {"_optimizer", IR_OPTIMIZER},
     {"_disable_autofuse_scope", IR_UNFUSED},
-    {"_without_npu_compile", OUTSIDE},
+    {"_without_npu_compile", TF_STAYS_OUTSIDE},
 };
 
 /* Of a name, between slashes; or of such a part, between dots. */
 static wire_bytes first_piece(const char *text, const char *separators)
 {
     return (wire_bytes){text, strcspn(text, separators)};
+}
+
+static wire_bytes last_part(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+
+    return first_piece(slash ? slash + 1 : name, "");
 }
 
 static bool starts(wire_bytes piece, const char *prefix)
@@ -48,6 +53,12 @@ static bool is_numbered(wire_bytes part, const char *word)
 static bool is_call(wire_bytes part)
 {
     return is_numbered(part, "PartitionedCall") || is_numbered(part, "StatefulPartitionedCall");
+}
+
+/* If that part of the name is a call, its whole path goes into the hash. */
+static uint64_t add_call(uint64_t calls, const char *name, wire_bytes part)
+{
+    return is_call(part) ? map_hash(name, (size_t)(part.data - name) + part.length, calls) : calls;
 }
 
 static unsigned mark_named(wire_bytes word)
@@ -93,10 +104,12 @@ static ir_origin read_marks(const tf_node *node, ir_origin origin, uint64_t call
     for (; part.data[part.length]; part = first_piece(part.data + part.length + 1, "/")) {
         if (equals(part, "gradient_tape") || is_numbered(part, "gradients"))
             origin.marks |= IR_BACKWARD;
+        else if (is_numbered(part, "NpuRecompute") && !(origin.marks & IR_BACKWARD))
+            origin.marks |= IR_RECOMPUTE; /* The Ascend adapter for TensorFlow 1 marks by name. */
         else if (starts(part, SCOPE))
             read_scope(&origin, part.data, calls);
-        else if (is_call(part))
-            calls = map_hash(node->name, (size_t)(part.data - node->name) + part.length, calls);
+        else
+            calls = add_call(calls, node->name, part);
     }
     for (int i = 0; i < BASE_COUNT(scopes); i++)
         origin.marks |= tf_int(node, scopes[i].attr, 0) ? scopes[i].mark : 0;
@@ -111,9 +124,9 @@ bool tf_is_mark(const tf_attr *attr)
     return !strcmp(attr->name, REGION) || mark_named(first_piece(attr->name, ""));
 }
 
-bool tf_stays_outside(const tf_node *node)
+unsigned tf_marks(const tf_node *node)
 {
-    return read_marks(node, (ir_origin){0}, 0).marks & OUTSIDE;
+    return read_marks(node, (ir_origin){0}, 0).marks;
 }
 
 /* A tape sums the gradients of a value outside its name scope. */
@@ -155,16 +168,16 @@ static void guess_kept_gradients(mem_arena *arena, const tf_graph *graph, ir_ori
     }
 }
 
-const ir_origin *tf_find_origins(mem_arena *arena, const tf_graph *graph, const ir_origin *caller)
+const ir_origin *tf_find_origins(mem_arena *arena, const tf_graph *graph, ir_origin caller)
 {
     ir_origin *origins = MEM_NEW(arena, ir_origin, graph->nodes.count);
-    uint64_t calls = caller ? map_hash(caller->name, strlen(caller->name), 0) : 0;
+    uint64_t calls = caller.name ? add_call(0, caller.name, last_part(caller.name)) : 0;
 
     for (int i = 0; i < graph->nodes.count; i++) {
         const tf_node *node = &graph->nodes.at[i];
-        origins[i] = read_marks(node, caller ? *caller : (ir_origin){0}, calls);
+        origins[i] = read_marks(node, caller, calls);
         origins[i].name = mem_string(arena, node->name, strlen(node->name));
-        origins[i].marks &= ~(unsigned)OUTSIDE;
+        origins[i].marks &= ~(unsigned)TF_STAYS_OUTSIDE;
     }
     mark_sums(graph, origins);
     guess_kept_gradients(arena, graph, origins);
