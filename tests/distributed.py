@@ -112,6 +112,12 @@ def coordinator(cluster):
             run = observe.run_session(session, across_tasks(fed, "ps", "worker", "ps"), {fed: x})
     results["session"] = run.result, [n.device for n in run.nodes if n.op == observe.CLUSTER]
 
+    tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec(cluster))
+    runs = spotweld.stats()["runs"]
+    with tf.device("/job:worker/replica:0/task:0/device:CPU:0"):
+        back = tf.function(lambda x: across_tasks(x, "worker", "localhost", "worker"))
+        results["from_worker"] = back(tf.constant(x)).numpy(), spotweld.stats()["runs"] - runs
+
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster), rpc_layer="grpc"
     )

@@ -104,6 +104,8 @@ def test_mirrored_devices_remote_devices_and_a_parameter_server(tmp_path, alone)
     assert chief["session"][1] == ["/job:worker/replica:0/task:0/device:CPU:0"]
     assert_allclose(chief["function"][0], thrice, atol=1e-5)
     assert chief["function"][1] == 1
+    assert_allclose(chief["from_worker"][0], thrice, atol=1e-5)
+    assert chief["from_worker"][1] == 0  # The worker optimized it, and left the client's nodes.
 
     assert_trained(chief["served"], alone)
     assert worker["runs"] >= 1 + distributed.STEPS
