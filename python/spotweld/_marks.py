@@ -101,7 +101,7 @@ def _record_gradient(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _as_gradient(function: Function, *, keeps_dtype: bool) -> Function:
-    marks = {"_backward": True, KEEP_DTYPE: 1} if keeps_dtype else {"_backward": True}
+    marks: Marks = {"_backward": True, KEEP_DTYPE: 1} if keeps_dtype else {"_backward": True}
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         with _adding(marks):
