@@ -55,7 +55,8 @@ def test_an_unchanged_value_goes_around_the_cluster(sw):
 def test_inputs_declare_their_static_shapes(sw):
     w = tf.Variable(tf.ones([3, 2]))
     spec = tf.TensorSpec([None, 3])
-    fn = tf.function(lambda x: x @ w + tf.reduce_sum(tf.linalg.inv(tf.eye(4))), [spec])
+    eye = tf.eye(4)
+    fn = tf.function(lambda x: x @ w + tf.reduce_sum(tf.linalg.inv(eye)), [spec])
     shapes = {
         tuple(dim.size for dim in node.attr["_output_shapes"].list.shape[0].dim)
         for body in observe.run(fn, tf.ones([5, 3])).bodies()
