@@ -9,6 +9,9 @@ enum { MOST_TRIES = 3 };
 #define CLOSE_AIM 0.96
 #define ROOMY_AIM 0.75
 
+/* A workspace further over the budget than this shows that the passes found no way. */
+#define NEAR_MISS 0.7
+
 static int64_t workspace_bytes(const runtime_binding *binding)
 {
     return binding->temporary_bytes + binding->threads * binding->seat_bytes;
@@ -61,6 +64,8 @@ runtime_variant *runtime_variant_in_budget(runtime_graph *graph, const ir_graph 
     int64_t least = can_shrink ? measure(graph, best, call) : 0;
     for (int tries = 1; tries < MOST_TRIES && breaks_budget(graph, least); tries++) {
         double share = (double)graph->passes.memory_budget / (double)least;
+        if (share < NEAR_MISS)
+            break;
         advice.memory_aim = scaled(advice.memory_aim, share * CLOSE_AIM);
 
         sw_error ignored;

@@ -9,14 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SUMMITS = 4, BISECTIONS = 5, MOST_PIECES = 2000 };
+/* A value is a candidate if it is at least one in MOST_PIECES of the peak. */
+enum { MOST_SUMMITS = 4, MOST_BISECTIONS = 8, MOST_PIECES = 2000 };
 
 /* Without a budget: the share of the workspace to aim at, and the most added work. */
 #define DEFAULT_SHARE 0.25
 #define DEFAULT_EFFORT 0.25
 
-/* With at most one copy of each value, no real model gets below this share. */
+/* The search for the least starts at the first share, and ends when its bounds are this close. */
 #define LEAST_SHARE 0.02
+#define CLOSE_ENOUGH 0.96
 
 /* In cycles for a byte: from elementwise work, through small products, to anything. */
 static const double prices[] = {0.25, 1, 2, 4, 8, 16, 64, INFINITY};
@@ -25,6 +27,7 @@ typedef struct {
     recompute_value *value;
     bool waits;   /* It lies in memory, unread, while the workspace is at its fullest. */
     double chain; /* The cycles of its copy, and of those that only this calls for. */
+    int again;    /* As in its value, under the present choice. */
     bool is_best; /* Dropped, in the best choice so far. */
 } candidate;
 
@@ -33,7 +36,7 @@ typedef struct {
     VEC(candidate) candidates; /* In the order of their values. */
     candidate **of;            /* By a value's place. */
     candidate **dearest;
-    double *before; /* The timeline's `live`, before a trial. */
+    double *live, peak, cycles; /* As in the timeline, under the present choice. */
     double most_cycles;
     int price; /* That of the best choice: a lower target needs no less. */
 } search;
@@ -104,7 +107,7 @@ static search start_search(recompute_timeline *t)
 {
     mem_arena *arena = t->plan->arena;
     search s = {t, .of = MEM_NEW(arena, candidate *, t->end - t->values),
-                .before = MEM_NEW(arena, double, t->length), .most_cycles = INFINITY};
+                .live = MEM_NEW(arena, double, t->length), .most_cycles = INFINITY};
 
     for (recompute_value *v = t->values; v < t->end; v++)
         if (!v->must_stay && !v->is_dropped && v->bytes * MOST_PIECES >= t->peak)
@@ -125,10 +128,20 @@ static double chain_of(const search *s, const recompute_value *v)
         const candidate *c = s->of[source - s->t->values];
         if (source->is_part)
             cycles += chain_of(s, source);
-        else if (c && source->is_dropped && source->again == RECOMPUTE_NEVER)
+        else if (c && source->is_dropped && c->again == RECOMPUTE_NEVER)
             cycles += c->chain;
     }
     return cycles;
+}
+
+/* Notes the last play as that of the present choice. A trial that fails then needs no second. */
+static void adopt(search *s)
+{
+    memcpy(s->live, s->t->live, (size_t)s->t->length * sizeof *s->live);
+    s->peak = s->t->peak;
+    s->cycles = s->t->cycles;
+    for (int i = 0; i < s->candidates.count; i++)
+        s->candidates.at[i].again = s->candidates.at[i].value->again;
 }
 
 /* Whether the last play freed memory on the whole, and put no time further over the target. */
@@ -137,40 +150,40 @@ static bool is_gain(const search *s, const recompute_value *v, double target)
     double freed = 0;
 
     for (int time = 0; time < s->t->length; time++) {
-        if (s->t->live[time] > s->before[time] && s->t->live[time] > target)
+        if (s->t->live[time] > s->live[time] && s->t->live[time] > target)
             return false;
-        freed += s->before[time] - s->t->live[time];
+        freed += s->live[time] - s->t->live[time];
     }
     return freed >= v->bytes;
 }
 
-static void try_to_drop(const search *s, recompute_value *v, double target)
+/* Whether keeping the value would seem to break the target, between its last read and its copy. */
+static bool lacks_room(const search *s, const candidate *c, double target)
 {
-    memcpy(s->before, s->t->live, (size_t)s->t->length * sizeof *s->before);
-    v->is_dropped = true;
-    recompute_play(s->t);
-    if (!is_gain(s, v, target)) {
-        v->is_dropped = false;
-        recompute_play(s->t);
-    }
+    for (int time = c->value->until + 1; time < c->again; time++)
+        if (s->live[time] + c->value->bytes > target)
+            return true;
+    return false;
 }
 
-static void sweep(const search *s, double target, double price)
+static void sweep(search *s, double target, double price)
 {
     for (int i = 0; i < s->candidates.count; i++)
         s->candidates.at[i].value->is_dropped = false;
     recompute_play(s->t);
+    adopt(s);
     for (int i = 0; i < s->candidates.count; i++) {
         candidate *c = &s->candidates.at[i];
         c->chain = chain_of(s, c->value);
-        if (c->chain / c->value->bytes > price)
+        c->value->is_dropped = c->chain / c->value->bytes <= price;
+        if (!c->value->is_dropped || !c->waits)
             continue;
-        if (c->waits)
-            try_to_drop(s, c->value, target);
-        else
-            c->value->is_dropped = true;
+
+        recompute_play(s->t);
+        c->value->is_dropped = is_gain(s, c->value, target);
+        if (c->value->is_dropped)
+            adopt(s);
     }
-    recompute_play(s->t);
 }
 
 static int by_falling_price(const void *left, const void *right)
@@ -181,23 +194,19 @@ static int by_falling_price(const void *left, const void *right)
     return x != y ? (x < y) - (x > y) : (a < b) - (a > b);
 }
 
-static void restore(const search *s, double target)
+static void restore(search *s, double target)
 {
-    recompute_timeline *t = s->t;
-
     qsort((void *)s->dearest, (size_t)s->candidates.count, sizeof *s->dearest, by_falling_price);
     for (int i = 0; i < s->candidates.count; i++) {
-        recompute_value *v = s->dearest[i]->value;
-        double cycles = t->cycles;
-        if (v->again == RECOMPUTE_NEVER)
+        const candidate *c = s->dearest[i];
+        if (c->again == RECOMPUTE_NEVER || lacks_room(s, c, target))
             continue;
 
-        v->is_dropped = false;
-        recompute_play(t);
-        if (t->peak > target || t->cycles > cycles) {
-            v->is_dropped = true;
-            recompute_play(t);
-        }
+        c->value->is_dropped = false;
+        recompute_play(s->t);
+        c->value->is_dropped = s->t->peak > target || s->t->cycles > s->cycles;
+        if (!c->value->is_dropped)
+            adopt(s);
     }
 }
 
@@ -206,11 +215,11 @@ static bool fit(search *s, double target, bool leanest)
 {
     for (int price = s->price; price < BASE_COUNT(prices); price++) {
         sweep(s, target, prices[price]);
-        if (s->t->peak > target)
+        if (s->peak > target)
             continue;
 
-        restore(s, leanest ? s->t->peak : target);
-        if (s->t->cycles > s->most_cycles)
+        restore(s, leanest ? s->peak : target);
+        if (s->cycles > s->most_cycles)
             return false;
         for (int i = 0; i < s->candidates.count; i++)
             s->candidates.at[i].is_best = s->candidates.at[i].value->is_dropped;
@@ -220,27 +229,29 @@ static bool fit(search *s, double target, bool leanest)
     return false;
 }
 
+static void bisect(search *s, double low, double high, bool leanest)
+{
+    for (int i = 0; i < MOST_BISECTIONS && low < high * CLOSE_ENOUGH; i++) {
+        double middle = sqrt(low * high);
+        if (fit(s, middle, leanest))
+            high = s->peak;
+        else
+            low = middle;
+    }
+}
+
 void recompute_drop_to_fit(recompute_timeline *t, double budget)
 {
-    double low = budget > 0 ? budget : t->peak * DEFAULT_SHARE, high = t->peak;
+    double full = t->peak, aim = budget > 0 ? budget : full * DEFAULT_SHARE;
 
-    if (high <= low)
+    if (full <= aim)
         return;
 
     search s = start_search(t);
     if (budget == 0)
         s.most_cycles = t->cycles * (1 + DEFAULT_EFFORT);
-    if (low >= high * LEAST_SHARE && fit(&s, low, false))
-        return;
-
-    low = fmax(low, high * LEAST_SHARE);
-    for (int i = 0; i < BISECTIONS && low < high; i++) {
-        double middle = sqrt(low * high);
-        if (fit(&s, middle, budget > 0))
-            high = t->peak;
-        else
-            low = middle;
-    }
+    if (aim < full * LEAST_SHARE || !fit(&s, aim, false))
+        bisect(&s, fmax(aim, full * LEAST_SHARE), full, budget > 0);
     for (int i = 0; i < s.candidates.count; i++)
         s.candidates.at[i].value->is_dropped = s.candidates.at[i].is_best;
     recompute_play(t);
