@@ -347,7 +347,7 @@ def test_check_overflow_names_the_first_node(sw):
 
 
 def test_check_overflow_sees_what_float16_cannot_hold(sw):
-    fn = tf.function(lambda x: tf.matmul(x, 1 / x, name="product"))
+    fn = tf.function(lambda x: tf.matmul((x @ x) * 600, x, name="product"))
     for mode, outcome in {
         "mixed_bfloat16": contextlib.nullcontext(),
         "mixed_float16": pytest.raises(
@@ -356,7 +356,7 @@ def test_check_overflow_sees_what_float16_cannot_hold(sw):
     }.items():
         mixed(sw, mode, check_overflow=True)
         with outcome:
-            fn(tf.fill([2, 2], 7e4))
+            fn(tf.ones([128, 128]))
 
 
 @pytest.mark.parametrize("task", ["classifier", "language_model"])

@@ -1,5 +1,4 @@
-/* Finds the values that may be stored narrow: those that come from products and lead to products.
- */
+/* Finds the values that may be stored narrow: they come from products, and lead to products. */
 #include "passes/position.h"
 #include "passes/precision/precision.h"
 #include "passes/rewrite.h"
@@ -57,10 +56,8 @@ static source source_of(const survey *s, const ir_node *n)
         return NEUTRAL;
     if (ops_has(n, OP_GIVEN))
         return sym_is(ir_count(s->g, n), 1) ? NEUTRAL : FOREIGN;
-    if (ops_is(n, OP_CONTRACT) || ops_is(n, OP_REDUCE)) {
-        if (s->of[n->id].list == PRECISION_WHITE)
-            return ACTIVATION;
-    }
+    if ((ops_is(n, OP_CONTRACT) || ops_is(n, OP_REDUCE)) && s->of[n->id].list == PRECISION_WHITE)
+        return ACTIVATION;
     for (int i = 0; i < n->input_count; i++)
         from = s->of[n->in[i]->id].from > from ? s->of[n->in[i]->id].from : from;
     return from;
@@ -71,15 +68,16 @@ static bool is_rounding(const survey *s, const ir_node *n)
     return precision_is_rounding(n) && n->dtype == pass_narrow_type(s->options);
 }
 
+static bool is_number(const survey *s, const ir_node *n)
+{
+    n = pass_below_views(n);
+    return ops_is(n, OP_CONST) && sym_is(ir_count(s->g, n), 1);
+}
+
 static bool compares_tensors(const survey *s, const ir_node *n)
 {
-    bool is_comparison = ops_has(n, OP_MAP) && n->dtype == IR_BOOL && n->input_count == 2;
-
-    for (int i = 0; is_comparison && i < 2; i++)
-        is_comparison = ir_is_float(n->in[i]->dtype) &&
-                        !(ops_is(pass_below_views(n->in[i]), OP_CONST) &&
-                          sym_is(ir_count(s->g, pass_below_views(n->in[i])), 1));
-    return is_comparison;
+    return ops_has(n, OP_MAP) && n->dtype == IR_BOOL && n->input_count == 2 &&
+           ir_is_float(n->in[0]->dtype) && !is_number(s, n->in[0]) && !is_number(s, n->in[1]);
 }
 
 static unsigned demands_on_inputs(const survey *s, const ir_node *n)
@@ -129,7 +127,7 @@ static const ir_node *narrow(ir_graph *g, const ir_node *draft, const ir_node *o
 
 const ir_graph *pass_narrow_activations(const ir_graph *g, const pass_options *options)
 {
-    if (!options->precision)
+    if (!options->precision || options->check_overflow) /* It must blame the op that rounds. */
         return g;
 
     survey s = {g, options, MEM_NEW(g->context->scratch, facts, g->nodes.count)};
