@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import re
-import warnings
 from pathlib import Path
 
 import keras
@@ -36,13 +35,6 @@ def error(got, want):
 
 def mixed(sw, mode="mixed_bfloat16", **options):
     sw.enable(precision_mode=mode, min_nodes=1, strict=True, **options)
-
-
-def multiplies_bfloat16(sw):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        mixed(sw)
-    return not caught
 
 
 def dumped(folder, name):
@@ -167,7 +159,7 @@ def test_casts_add_no_kernels_and_activations_are_stored_narrow(sw, tmp_path):
             loss = tf.reduce_sum(tf.square(x @ weights[0]))
         return tape.gradient(loss, weights)
 
-    x, native = normal(512, 64), multiplies_bfloat16(sw)
+    x = normal(512, 64)
     results = {}
     for mode in ("origin", *NARROW):
         mixed(sw, mode, dump_dir=tmp_path / mode)
@@ -178,7 +170,7 @@ def test_casts_add_no_kernels_and_activations_are_stored_narrow(sw, tmp_path):
     (kinds, stored), (wide_kinds, wide_stored) = (
         kernels(tmp_path / mode) for mode in ("mixed_bfloat16", "origin")
     )
-    assert len(kinds) <= len(wide_kinds) + (0 if native else len(weights))
+    assert len(kinds) <= len(wide_kinds)
     assert stored.count("bf16") >= 9
     assert stored.count("f32") <= len(weights) + 2 < wide_stored.count("f32")
 
@@ -256,12 +248,10 @@ def policy():
 
 
 @pytest.mark.parametrize("by_policy", [False, True])
-def test_weights_are_rounded_and_packed_once(sw, policy, by_policy):
-    if not multiplies_bfloat16(sw):
-        pytest.skip("only the bfloat16 microkernels round as they pack")
-    if by_policy:
-        policy("mixed_bfloat16")
-        mixed(sw, "origin")
+@both_modes
+def test_weights_are_rounded_and_packed_once(sw, policy, mode, by_policy):
+    policy(mode if by_policy else "float32")
+    mixed(sw, "origin" if by_policy else mode)
     layers = keras.layers
     model = keras.Sequential([layers.Conv1D(64, 3), layers.LSTM(64), layers.Dense(64)])
     x = normal(16, 8, 64)
@@ -274,6 +264,22 @@ def test_weights_are_rounded_and_packed_once(sw, policy, by_policy):
     assert sw.stats()["packings"] == packings
     model.set_weights([np.zeros(w.shape) for w in model.weights])
     assert not predict(x).numpy().astype(float).any()
+
+
+@pytest.mark.parametrize("isa", [{}, {"isa": "portable"}], ids=str)
+@both_modes
+def test_packing_rounds_as_a_cast_does(sw, mode, isa):
+    """Every value of the type, each tie between two, and their neighbours."""
+    exact = tf.cast(tf.bitcast(np.arange(2**16, dtype=np.uint16), NARROW[mode]), tf.float32).numpy()
+    with np.errstate(invalid="ignore"):
+        ties = np.float32([*(exact[:-1] / 2 + exact[1:] / 2), 65520, -65520, 3.4e38])
+    bits = np.concatenate([exact, ties]).view(np.uint32)
+    values = np.concatenate([bits - 1, bits, bits + 1]).view(np.float32)
+    w = tf.Variable(values[None])
+    mixed(sw, mode, **isa)
+    product = tf.function(lambda x: x @ w)
+    for _ in range(3):
+        assert_array_equal(product(tf.ones([1, 1])), rounded(w, NARROW[mode]) * tf.ones_like(w))
 
 
 def small_network():

@@ -50,6 +50,7 @@ typedef struct {
     uint8_t a_access, b_access;
     uint8_t batch_rank;           /* The axes that are left. */
     uint8_t size, a_size, b_size; /* Bytes in a lane, and in an element of each operand. */
+    uint8_t dtype;                /* Of the product, to which a wider b is rounded. */
     bool swapped, prefetches, streams_are_far, packs_in_passing;
 } cpu_gemm_layout;
 

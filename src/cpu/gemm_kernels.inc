@@ -255,6 +255,9 @@ static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     .pack = TYPED(pack),
     .pack_rows = TYPED(pack_rows),
     .dots = TYPED(dots),
+#if ELEMENT_BYTES == 4
+    .round = round_panels,
+#endif
 };
 
 #undef TYPED

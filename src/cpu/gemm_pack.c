@@ -94,14 +94,17 @@ void cpu_pack_slice(const cpu_gemm_layout *l, char *to, const cpu_block *from, i
             pack_pairs(l, to, &b, width, wraps, k);
     } else if (wraps->count) {
         cpu_run runs[CPU_MAX_SLICE];
+        char *end = to;
         int count = cpu_find_runs(runs, wraps, k, b.depth, b.step, ir_dtype_size(b.dtype));
         for (int64_t first = 0; first < b.count; first += width) {
             cpu_block panel = panel_of(&b, first, width);
-            to = pack_runs(l, to, &panel, runs, count);
+            end = pack_runs(l, end, &panel, runs, count);
         }
     } else {
         l->kernels->pack(to, &b, width);
     }
+    if (l->kernels->round && b.dtype != l->dtype)
+        l->kernels->round(to, b.depth * cpu_pad_to_vectors(l, b.count), l->dtype);
 }
 
 void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task)

@@ -50,7 +50,7 @@ static void fold_batch(cpu_gemm_layout *l, const kernel_gemm *g)
 
 static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
 {
-    l->swapped = g->n == 1 && l->m > 1 && !wraps(g) && l->kernels->span == 1;
+    l->swapped = g->n == 1 && l->m > 1 && !wraps(g) && !g->rounds_b && l->kernels->span == 1;
     l->a_step = (l->swapped ? g->b.row : g->a.column) * l->a_size;
     l->b_step = (l->swapped ? g->a.column : g->b.row) * l->b_size;
     l->b_column = l->swapped ? l->a_row : g->b.column * l->b_size;
@@ -302,6 +302,7 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
                                     : pairs ? kernels->bf16
                                             : kernels->f32,
                          .size = wide ? 8 : 4,
+                         .dtype = (uint8_t)gemm->dtype,
                          .a_size = (uint8_t)ir_dtype_size(gemm->dtype),
                          .b_size = (uint8_t)ir_dtype_size(kernel_b_dtype(gemm))};
 

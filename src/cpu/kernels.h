@@ -73,6 +73,9 @@ typedef struct {
     /* c[i] = a . (element i of each step of b), or c[i] += that. a and b's steps are dense. */
     void (*dots)(void *c, const void *a, const cpu_block *b, bool add);
 
+    /* Only for float32. Rounds whole vectors, in place, to the values of a narrow type. */
+    void (*round)(void *panels, int64_t count, ir_dtype dtype);
+
     /* Only with a span of 2, which has nothing else but `pack` for float32. Writes a block that is
      * dense along its count as one panel of pairs, rounding it if it is float32. */
     void (*pair)(void *to, const cpu_block *from);

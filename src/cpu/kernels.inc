@@ -83,6 +83,8 @@ INLINE void prefetch_result(const cpu_tile *t, const int vectors, const int rows
     }
 }
 
+#include "cpu/gemm_round.inc"
+
 #define TYPED(name) name##_f32
 #define ELEMENT float
 #define ELEMENT_BYTES 4

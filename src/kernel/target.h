@@ -33,7 +33,7 @@ typedef struct {
     kernel_strides a, b;
     bool b_is_kept; /* The caller packs b once, for many runs. */
     bool has_epilogue;
-    bool rounds_b; /* b is float32, to be rounded to a bfloat16 dtype. See multiplies_bfloat16. */
+    bool rounds_b; /* b is float32, to be rounded to a narrow dtype as it is packed. */
 } kernel_gemm;
 
 static inline ir_dtype kernel_b_dtype(const kernel_gemm *gemm)
@@ -105,7 +105,7 @@ typedef struct kernel_target {
     const char *name;
     int lanes;                  /* Of f32 in one register. */
     int64_t l1_bytes, l2_bytes; /* Of one core. */
-    bool multiplies_bfloat16;   /* With instructions of their own. Only then may a GEMM round b. */
+    bool multiplies_bfloat16;   /* With instructions of their own. */
 
     /* Fills codes, which live as long as the lasting arena and need neither the programs nor the
      * scratch. Raises on failure; nothing below does. */

@@ -114,8 +114,8 @@ ir_dtype ops_dtype_contract(ir_graph *g, const ir_node *n)
 {
     if (!ir_int(n, "rounds", 0))
         return ir_accumulator(ops_dtype_number(g, n));
-    if (n->in[0]->dtype != IR_BF16 || n->in[1]->dtype != IR_F32)
-        ir_reject(g, n, "it rounds only a float32 to meet a bfloat16");
+    if ((n->in[0]->dtype != IR_BF16 && n->in[0]->dtype != IR_F16) || n->in[1]->dtype != IR_F32)
+        ir_reject(g, n, "it rounds only a float32 to meet a 16-bit float");
     return IR_F32;
 }
 

@@ -4,6 +4,7 @@
  * - sums over the steps of x' * y, and of rows: the gradients of its weights;
  * - products that only go into a list: the gradient of its input. */
 #include "passes/flow.h"
+#include "passes/precision/precision.h"
 #include "passes/steps.h"
 
 #include <string.h>
@@ -244,7 +245,7 @@ static const ir_node *project_ahead(batcher *b, const ir_node *product)
     const ir_node *get = product->in[0], *matrix = product->in[1];
 
     /* A weight's cast goes along, so that the weight can stay packed. */
-    matrix = ops_is(matrix, OP_CAST) && matrix->dtype == IR_BF16 ? matrix->in[0] : matrix;
+    matrix = precision_is_rounding(matrix) ? matrix->in[0] : matrix;
 
     const ir_node *operands[] = {get->in[0], get->in[1], get, matrix};
     ir_nodes copies = copy_up_to(b, &(ir_nodes){operands, 4});

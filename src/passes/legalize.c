@@ -8,6 +8,7 @@
 #include "passes/fuse.h"
 #include "passes/levels.h"
 #include "passes/position.h"
+#include "passes/precision/precision.h"
 #include "passes/rewrite.h"
 
 /* A longer sum is cut into blocks: for threads, and so that float32 does not drift. The cuts depend
@@ -162,11 +163,9 @@ static const ir_node *before_rounding(ir_graph *g, const ir_node *x)
 
 /* A GEMM that rounds its weights as it packs them needs no narrow copy, and can keep them packed.
  */
-static const ir_node *product(ir_graph *g, const ir_node *a, const ir_node *b,
-                              const kernel_target *target)
+static const ir_node *product(ir_graph *g, const ir_node *a, const ir_node *b)
 {
-    const ir_node *wide =
-        target->multiplies_bfloat16 && b->dtype == IR_BF16 ? before_rounding(g, b) : NULL;
+    const ir_node *wide = precision_is_narrow(b->dtype) ? before_rounding(g, b) : NULL;
     kernel_operand operand;
     bool rounds = wide && pass_find_operand(g, wide, pass_below_views(wide), 1, &operand);
     const ir_node *in[2];
@@ -176,15 +175,14 @@ static const ir_node *product(ir_graph *g, const ir_node *a, const ir_node *b,
     return ops_emit(g, OP_CONTRACT, 2, in, rounds, &IR_INT("rounds", 1));
 }
 
-static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, const ir_node *old,
-                               const kernel_target *target)
+static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, const ir_node *old)
 {
     int rank = old->shape.rank;
 
     if (sym_is(ir_count(g, old), 0) || !sym_ask_le(ir_size(g, 1), a->shape.dim[rank - 1]))
         return identity(g, OP_ADD, old->dtype, &old->shape);
     if (ir_is_float(a->dtype))
-        return product(g, a, b, target);
+        return product(g, a, b);
     a = with_unit_axis(g, a, rank);
     b = with_unit_axis(g, b, rank - 2);
     return ops_reshape(g, reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << (rank - 1), false),
@@ -278,7 +276,6 @@ static const ir_node *scatter(ir_graph *g, const ir_node *draft)
 }
 
 typedef struct {
-    const kernel_target *target;
     const int *readers;
     int *views; /* By old id: how many a kernel would look through to compute the node. */
 } survey;
@@ -308,7 +305,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
     case OP_REDUCE:
         return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0),
                       ir_int(old, "whole", 0));
-    case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old, s->target);
+    case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
     case OP_SCATTER: return scatter(g, draft);
     case OP_CONCAT: return concat(g, draft, old, s->readers);
     case OP_SCAN:
@@ -323,8 +320,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
 
 const ir_graph *pass_legalize(const ir_graph *old, const pass_options *options)
 {
-    survey s = {options->target, count_readers(old),
-                MEM_NEW(old->context->scratch, int, old->nodes.count)};
+    survey s = {count_readers(old), MEM_NEW(old->context->scratch, int, old->nodes.count)};
     ir_graph *g = pass_rewrite(old, legalize, &s);
     bool *is_output = MEM_NEW(g->context->scratch, bool, g->nodes.count);
 

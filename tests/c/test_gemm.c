@@ -87,7 +87,7 @@ static int64_t reach(int64_t size, int64_t stride, const kernel_wraps *wraps, in
 
 typedef struct {
     void *data;
-    float *wide;    /* For bfloat16: float32 elements that round to the same, at the same places. */
+    float *wide;    /* For 16 bits: float32 elements that round to the same, at the same places. */
     double *values; /* Dense, as [batch][row][column]. */
 } operand;
 
@@ -103,7 +103,7 @@ static operand make_operand(mem_arena *arena, const kernel_gemm *g, const kernel
     span += reach(columns, s->column, &s->column_wraps, &before);
 
     operand x = {(char *)poisoned(arena, span * size) + before * size,
-                 g->dtype == IR_BF16 ? (float *)poisoned(arena, span * 4) + before : NULL,
+                 size == 2 ? (float *)poisoned(arena, span * 4) + before : NULL,
                  MEM_NEW(arena, double, batches *rows *columns)};
 
     for (int reading = 0; reading < 2; reading++) {
@@ -277,7 +277,7 @@ static void check_product(kernel_gemm g, int64_t special)
         for (int way = 0, turn = (int)pick(4); way < 4; way++) {
             g.b_is_kept = way & 1;
             g.has_epilogue = way & 2;
-            g.rounds_b = b.wide && target->multiplies_bfloat16 && pick(2);
+            g.rounds_b = b.wide && pick(2);
             const char *got = multiply(&arena, target, &g, &a, &b, threads[(way + turn) % 4]);
             if (first)
                 CHECK(same_bits(&g, first, got), "%s, %s, way %d", target->name, name, way);

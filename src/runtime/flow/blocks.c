@@ -276,8 +276,7 @@ static void find_lifetimes(const builder *b)
 static flow_block build_block(const planner *p, const ir_graph *g, bool repeats, bool is_body)
 {
     flow_block block = {g, .inputs = MEM_NEW(p->arena, int, g->inputs.count)};
-    bool rounds = p->flow->graph->passes.target->multiplies_bfloat16;
-    builder b = {p, g, &block, repeats, flow_find_stages(p->arena, g, repeats, is_body, rounds)};
+    builder b = {p, g, &block, repeats, flow_find_stages(p->arena, g, repeats, is_body)};
 
     b.entries = MEM_NEW(p->arena, entry, g->nodes.count);
     b.first_slot = reserve(p, g->nodes.count);

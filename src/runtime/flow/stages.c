@@ -2,6 +2,7 @@
  * reads. Any other waits for its first reader, with which it can then fuse. */
 #include "runtime/flow/stages.h"
 
+#include "passes/precision/precision.h"
 #include "passes/rewrite.h"
 
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
 
 typedef struct {
     const ir_graph *g;
-    bool repeats, is_body, packing_rounds;
+    bool repeats, is_body;
     flow_stages result;
     flow_place *places;
     facts *facts;
@@ -78,8 +79,7 @@ static bool casts_in_passing(const stager *s, const ir_node *n)
         return false;
     if (n->dtype == IR_F32)
         return n->in[0]->dtype == IR_BF16;
-    return s->packing_rounds && n->dtype == IR_BF16 && n->in[0]->dtype == IR_F32 &&
-           s->places[n->id].is_invariant;
+    return precision_is_rounding(n) && s->places[n->id].is_invariant;
 }
 
 static void classify(const stager *s, const ir_node *n)
@@ -241,10 +241,9 @@ static void settle(const stager *s, const ir_node *n)
     }
 }
 
-flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body,
-                             bool packing_rounds)
+flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body)
 {
-    stager s = {g, repeats, is_body, packing_rounds};
+    stager s = {g, repeats, is_body};
 
     s.places = s.result.places = MEM_NEW(arena, flow_place, g->nodes.count);
     s.facts = MEM_NEW(arena, facts, g->nodes.count);

@@ -30,9 +30,7 @@ typedef struct {
     int once; /* So many come first, and hold the invariant nodes. */
 } flow_stages;
 
-/* `repeats` is for what runs in a loop, and `is_body` for the loop's own graph. `packing_rounds` is
- * for a target whose products round their weights. */
-flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body,
-                             bool packing_rounds);
+/* `repeats` is for what runs in a loop, and `is_body` for the loop's own graph. */
+flow_stages flow_find_stages(mem_arena *arena, const ir_graph *g, bool repeats, bool is_body);
 
 #endif
