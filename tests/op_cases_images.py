@@ -55,6 +55,13 @@ def pool_corners(d):
     yield pool(d, d.whole, (d.n, 7, 8, 1), (2, 1), (3, 2), "VALID").close(2)
 
 
+@corners("MaxPool MaxPoolGrad MaxPool3D AvgPool AvgPool3D")
+def windows_that_overlap_much(d):
+    """These are reduced an axis at a time."""
+    make = d.mixed if d.op in ("MaxPool", "MaxPoolGrad") else d.whole
+    yield pool(d, make, (2, d.n + 6, 9, 5), (5, 7), (1, 2), "SAME").close(2)
+
+
 @corners("MaxPool MaxPoolGrad AvgPool")
 def window_wider_than_image(d):
     """Eigen's other gradients reach past such a window."""
@@ -65,11 +72,12 @@ def window_wider_than_image(d):
 def max_pool_corners(d):
     def rows(*shape):
         values = [[NAN, 1, 2], [1, NAN, 2], [NAN] * 3, [-INF] * 3, [-INF, NAN, -INF], [INF, 1, INF]]
+        values += [[-INF, NAN, d.dtype.min]]
         return d.of(values).reshape(shape)
 
     def padded(*widths):
         widths = [0, 0, 0, 0, *widths, 0, 0]
-        return pool(d, rows, (6, 1, 3, 1), (1, 3), (1, 1), "EXPLICIT", explicit_paddings=widths)
+        return pool(d, rows, (7, 1, 3, 1), (1, 3), (1, 1), "EXPLICIT", explicit_paddings=widths)
 
     yield padded(2, 1)
     yield padded(3, 0).fails("3")

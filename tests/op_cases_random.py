@@ -34,6 +34,9 @@ def draws(d):
         yield draw(d, [], words(d, 2).view(np.int64))
     if "UniformInt" in d.op:
         yield draw(d, [50], ends=(d.dtype.min, d.dtype.max))
+        if d.dtype.size == 8:
+            for width in (2**38 - 3, 2**47 + 1):
+                yield draw(d, [50], ends=(-1, width - 1))
 
 
 @corners("StatelessRandomUniformV2 StatelessRandomNormalV2")

@@ -5,6 +5,9 @@
 /* In three dimensions, TensorFlow gives a window's gradient to all that lie this near its best. */
 static const double TIE_DISTANCE = 1e-5;
 
+/* Where so many windows hold each element, a pass for each axis costs less than one for all. */
+enum { FEWEST_OVERLAPS = 16 };
+
 typedef struct {
     const ir_node *n;
     int rank;      /* Of the spatial axes. */
@@ -122,6 +125,38 @@ static const ir_node *with_taps(ir_graph *g, const pooling *p, const ir_node *x)
     return x;
 }
 
+/* The most windows that hold one element. */
+static int64_t depth_of(const ops_sliding_axis *axis)
+{
+    return (axis->taps + axis->stride - 1) / axis->stride;
+}
+
+/* Splits a sliding over x into steps whose reductions, one after another, make up its own. Returns
+ * their number. */
+static int separate(ir_graph *g, const ops_sliding *whole, ops_sliding *steps)
+{
+    const sym *zero = ir_size(g, 0);
+    double overlaps = 1;
+    int rank = whole->rank, long_axes = 0;
+
+    for (int i = 0; i < rank; i++) {
+        overlaps *= (double)depth_of(&whole->axis[i]);
+        long_axes += whole->axis[i].taps > 1;
+    }
+    steps[0] = *whole;
+    if (overlaps < FEWEST_OVERLAPS || long_axes < 2)
+        return 1;
+    for (int step = 0; step < rank; step++) {
+        steps[step] = *whole;
+        for (int i = 0; i < rank; i++) {
+            const sym *size = i < step ? whole->axis[i].positions : whole->axis[i].size;
+            if (i != step)
+                steps[step].axis[i] = (ops_sliding_axis){size, 1, 1, 1, zero, zero, size};
+        }
+    }
+    return rank;
+}
+
 static const ir_node *counting(ir_graph *g, int rank, int axis, const sym *size)
 {
     ir_shape shape = {0};
@@ -163,11 +198,6 @@ static const ir_node *window_sizes(ir_graph *g, const pooling *p, ir_dtype dtype
 
 /* Gradients. Element e of a padded axis lies in the windows e / stride - j, as their tap
  * e % stride + j * stride, for each j below the depth for which that tap exists. */
-
-static int64_t depth_of(const ops_sliding_axis *axis)
-{
-    return (axis->taps + axis->stride - 1) / axis->stride;
-}
 
 static const sym *strides_in(ir_graph *g, const ops_sliding_axis *axis)
 {
@@ -242,8 +272,11 @@ const ir_node *ops_lower_average_pool(ir_graph *g, const ir_node *n)
     if (!has_work(g, &p))
         return finish(g, &p, ops_filled(g, n->dtype, 0, &p.y));
 
-    const ir_node *windows = ops_windows(g, ops_to_channels_last(g, n, n->in[0]), &p.sliding, NULL);
-    const ir_node *sums = combine_taps(g, &p, OP_ADD, ops_cast(g, windows, wide));
+    ops_sliding steps[OPS_MAX_SPATIAL];
+    const ir_node *sums = ops_to_channels_last(g, n, n->in[0]);
+    for (int i = 0, count = separate(g, &p.sliding, steps); i < count; i++)
+        sums =
+            combine_taps(g, &p, OP_ADD, ops_cast(g, ops_windows(g, sums, &steps[i], NULL), wide));
     return finish(g, &p, ops_binary(g, OP_DIV, sums, window_sizes(g, &p, wide)));
 }
 
@@ -274,29 +307,33 @@ static const ir_node *bottom(ir_graph *g, ir_dtype dtype)
     return ops_tensor(g, &scalar);
 }
 
-/* A pooling and its gradient share this padded tensor. */
-static const ir_node *rival_windows(ir_graph *g, const pooling *p)
+static const ir_node *lowest(ir_graph *g, ir_dtype dtype)
 {
-    const ir_node *x = ops_to_channels_last(g, p->n, p->n->in[0]);
-
-    return ops_windows(g, x, &p->sliding, bottom(g, x->dtype));
+    return ir_is_float(dtype) ? ops_scalar(g, dtype, -ops_largest(dtype)) : bottom(g, dtype);
 }
 
-/* As TensorFlow's, it starts from the lowest finite number and passes over NaN. */
+/* As TensorFlow's, they start from the lowest finite number and pass over NaN. A pooling and its
+ * gradient share them. */
+static const ir_node *maxima(ir_graph *g, const pooling *p)
+{
+    const ir_node *x = ops_to_channels_last(g, p->n, p->n->in[0]);
+    ops_sliding steps[OPS_MAX_SPATIAL];
+
+    for (int i = 0, count = separate(g, &p->sliding, steps); i < count; i++) {
+        x = ops_windows(g, x, &steps[i], bottom(g, x->dtype));
+        if (i == 0 && ir_is_float(x->dtype))
+            x = OPS_FORMULA(g, "x lowest: x > lowest ? x : lowest", x, lowest(g, x->dtype));
+        x = combine_taps(g, p, OP_MAX, x);
+    }
+    return x;
+}
+
 const ir_node *ops_lower_max_pool(ir_graph *g, const ir_node *n)
 {
     pooling p = describe(g, n, &n->in[0]->shape);
-    bool is_float = ir_is_float(n->dtype);
-    const ir_node *lowest =
-        is_float ? ops_scalar(g, n->dtype, -ops_largest(n->dtype)) : bottom(g, n->dtype);
 
-    if (!has_work(g, &p))
-        return finish(g, &p, ops_broadcast(g, lowest, &p.y));
-
-    const ir_node *windows = rival_windows(g, &p);
-    if (is_float)
-        windows = OPS_FORMULA(g, "x lowest: x > lowest ? x : lowest", windows, lowest);
-    return finish(g, &p, combine_taps(g, &p, OP_MAX, windows));
+    return finish(g, &p,
+                  has_work(g, &p) ? maxima(g, &p) : ops_broadcast(g, lowest(g, n->dtype), &p.y));
 }
 
 /* A tap's number has a digit for each axis, with room for all that covering_tap gives. */
@@ -311,7 +348,7 @@ static const ir_node *add_digit(ir_graph *g, const pooling *p, int i, const ir_n
                        ops_integer(g, IR_I32, depth_of(axis) * axis->stride), digit);
 }
 
-/* The number of each window's first tap that is not padding. */
+/* The number of each window's first tap that is not padding. It broadcasts against y. */
 static const ir_node *first_taps(ir_graph *g, const pooling *p)
 {
     const ir_node *number = NULL;
@@ -323,29 +360,30 @@ static const ir_node *first_taps(ir_graph *g, const pooling *p)
                 : OPS_FORMULA(g, "start: max(-start, 0)", window_starts(g, p, i));
         number = add_digit(g, p, i, number, digit);
     }
-    return ops_broadcast(g, number, &p->y);
+    return number;
 }
 
 /* The number of each window's first maximum. TensorFlow starts with the first element and moves on
- * to larger ones, so a NaN wins there and nowhere else. */
+ * to larger ones, so a NaN wins there and nowhere else, as does -inf. */
 static const ir_node *winning_taps(ir_graph *g, const pooling *p)
 {
-    const ir_node *keys = rival_windows(g, p), *first = first_taps(g, p), *tap = NULL;
+    const ir_node *x = ops_to_channels_last(g, p->n, p->n->in[0]), *tap = NULL;
+    const ir_node *first = first_taps(g, p), *none = ops_integer(g, IR_I32, INT32_MAX);
 
+    x = ops_windows(g, x, &p->sliding, bottom(g, x->dtype));
     for (int i = 0; i < p->rank; i++) {
         const sym *taps = ir_size(g, p->sliding.axis[i].taps);
-        tap = add_digit(g, p, i, tap, counting(g, keys->shape.rank, 1 + p->rank + i, taps));
+        tap = add_digit(g, p, i, tap, counting(g, x->shape.rank, 1 + p->rank + i, taps));
     }
 
-    const ir_node *in[] = {keys, tap, with_taps(g, p, first), NULL};
-    in[3] = ir_is_float(keys->dtype)
-                ? ops_formula(g, "x tap first: x == x ? x : tap == first ? inf : -inf", in)
-                : keys;
-    in[0] = ops_reduce(g, OP_MAX, in[3], p->taps);
-    in[2] = ops_integer(g, IR_I32, INT32_MAX);
+    const ir_node *in[5] = {x, tap, none, first->shape.rank ? with_taps(g, p, first) : first};
+    in[4] = with_taps(g, p, maxima(g, p));
 
-    const ir_node *winners = ops_formula(g, "best tap none key: key == best ? tap : none", in);
-    return ops_binary(g, OP_MAX, combine_taps(g, p, OP_MIN, winners), first);
+    const ir_node *winners = ops_formula(
+        g, "x tap none first best: x == best ? tap : x == x ? none : tap == first ? tap : none",
+        in);
+    return OPS_FORMULA(g, "winner none first: winner == none ? first : winner",
+                       combine_taps(g, p, OP_MIN, winners), none, first);
 }
 
 static const ir_node *gradient_of_winners(ir_graph *g, const pooling *p, const ir_node *dy)

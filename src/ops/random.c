@@ -136,6 +136,21 @@ static const ir_node *normal(ir_graph *g, stream s, ir_dtype dtype, const sym *c
     return first_of(g, ops_reshape(g, ops_concat(g, 2, parts, 1), &(ir_shape){1, {even}}), count);
 }
 
+/* 64-bit words with the same remainders by the width, and no larger. Vectors divide only numbers
+ * below 2^48, which these are for any width up to 2^38. */
+static const ir_node *shortened(ir_graph *g, const ir_node *words, const ir_node *width)
+{
+    enum { KEPT_BITS = 47, FOLDS = 2 };
+    const int64_t unit = (int64_t)1 << KEPT_BITS;
+    const ir_node *rest = ops_binary(g, OP_MOD, ops_integer(g, IR_U64, unit), width);
+
+    for (int i = 0; i < FOLDS; i++) {
+        const ir_node *upper = ops_binary(g, OP_MUL, with(g, OP_SHR, words, KEPT_BITS), rest);
+        words = ops_binary(g, OP_ADD, upper, with(g, OP_AND, words, unit - 1));
+    }
+    return words;
+}
+
 /* From the last input but one up to the last. */
 static const ir_node *in_range(ir_graph *g, const ir_node *n, const ir_node *words)
 {
@@ -149,6 +164,9 @@ static const ir_node *in_range(ir_graph *g, const ir_node *n, const ir_node *wor
               2, ends, 1);
 
     const ir_node *width = ops_bitcast(g, ops_binary(g, OP_SUB, ends[1], ends[0]), words->dtype);
+    if (words->dtype == IR_U64)
+        words = shortened(g, words, width);
+
     const ir_node *offset = ops_bitcast(g, ops_binary(g, OP_MOD, words, width), n->dtype);
     return ops_binary(g, OP_ADD, offset, ends[0]);
 }
