@@ -8,6 +8,7 @@
 /* Phases make narrow products below this many channels, and too many kernels above that count. */
 enum { FEWEST_PHASE_CHANNELS = 16, MOST_PHASES = 8 };
 enum { FEWEST_VECTOR_CHANNELS = 8 };
+enum { MOST_DOT_OUTPUTS = 3, FEWEST_DOT_CHANNELS = 16 };
 
 typedef struct {
     const ir_node *n;
@@ -232,6 +233,31 @@ static ir_shape slid_shape(const ir_node *x, const ops_sliding *sliding, const s
     return shape;
 }
 
+/* A GEMM's vectors run along the outputs, and a few leave most lanes idle. A row kernel's run along
+ * the channels. */
+static bool suits_dots(const ir_node *x, const ir_node *matrices)
+{
+    const sym *outputs = matrices->shape.dim[2];
+
+    return sym_is(matrices->shape.dim[0], 1) && sym_is_const(outputs) &&
+           outputs->low <= MOST_DOT_OUTPUTS && channels_of(&x->shape)->low >= FEWEST_DOT_CHANNELS;
+}
+
+/* Like the product of [1, rows, depth] and [1, depth, columns]. The concat stores each column in
+ * one run, where a transpose would stay a strided view. */
+static const ir_node *dots(ir_graph *g, const ir_node *a, const ir_node *b)
+{
+    const ir_node *columns[MOST_DOT_OUTPUTS];
+    int count = (int)b->shape.dim[2]->low;
+
+    for (int i = 0; i < count; i++)
+        columns[i] =
+            ops_move_axis(g, ops_slice(g, widened(g, b), 2, ir_size(g, i), ir_size(g, 1), 1), 1, 2);
+    b = ops_concat(g, count, columns, 1);
+    a = ops_insert_axis(g, widened(g, a), 2);
+    return ops_drop_axes(g, ops_reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << 3), 1U << 3);
+}
+
 /* The matrices are [groups, taps * a group's channels, a group's outputs]. */
 static const ir_node *multiply_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
                                        const ir_node *matrices)
@@ -239,7 +265,8 @@ static const ir_node *multiply_windows(ir_graph *g, const ir_node *x, const ops_
     const sym *groups = matrices->shape.dim[0];
     ir_shape shape = slid_shape(x, sliding, sym_mul(groups, matrices->shape.dim[2]));
     const ir_node *a = window_matrices(g, x, sliding, groups);
-    const ir_node *product = ops_contract(g, a, ops_cast(g, matrices, a->dtype));
+    const ir_node *product =
+        (suits_dots(x, matrices) ? dots : ops_contract)(g, a, ops_cast(g, matrices, a->dtype));
 
     return ops_reshape(g, ops_move_axis(g, product, 0, 1), &shape);
 }
@@ -262,6 +289,14 @@ static const ir_node *row_windows(ir_graph *g, const ir_node *x, ops_sliding sli
     return ops_move_axis(g, x, rank, 2 * rank);
 }
 
+/* A sum that is never cut into blocks, whose addresses would need divisions. */
+static const ir_node *sum_whole(ir_graph *g, const ir_node *terms, unsigned axes)
+{
+    ir_attr attrs[] = {IR_STRING("combine", "add"), IR_INT("axes", axes), IR_INT("whole", 1)};
+
+    return ops_emit(g, OP_REDUCE, 1, &terms, 3, attrs);
+}
+
 /* Each channel by its own taps; w is [taps..., channels]. With few channels, vectors run along a
  * whole row of the image, and of a filter repeated to match. */
 static const ir_node *weigh_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
@@ -276,17 +311,18 @@ static const ir_node *weigh_windows(ir_graph *g, const ir_node *x, const ops_sli
 
     x = widened(g, by_rows ? row_windows(g, x, *sliding) : ops_windows(g, x, sliding, NULL));
     w = widened(g, w);
-    if (by_rows) {
+    if (by_rows && !sym_is(channels, 1)) {
         const ir_node *row = ops_iota(g, IR_I64, &(ir_shape){1, {channels_of(&x->shape)}}, 0);
         row = ops_binary(g, OP_FLOOR_MOD, row, ops_size(g, IR_I64, channels));
         w = ops_gather(g, w, row, rank, 0);
     }
-    return ops_reshape(g, ops_reduce(g, OP_ADD, ops_binary(g, OP_MUL, x, w), taps), &shape);
+    return ops_reshape(g, sum_whole(g, ops_binary(g, OP_MUL, x, w), taps), &shape);
 }
 
+/* A filter from one channel to one, such as a blur, counts too. */
 static bool is_depthwise(const convolution *c)
 {
-    return sym_is(group_channels(c), 1) && !sym_is(c->groups, 1);
+    return sym_is(group_channels(c), 1) && (!sym_is(c->groups, 1) || sym_is(channels_of(&c->w), 1));
 }
 
 /* Of a depthwise convolution: one channel for each output. */
@@ -462,8 +498,7 @@ static const ir_node *depthwise_filter_gradient(ir_graph *g, const convolution *
     windows = widened(g, windows);
 
     const ir_node *terms = ops_binary(g, OP_MUL, windows, widened(g, dy));
-    ir_attr attrs[] = {IR_STRING("combine", "add"), IR_INT("axes", first), IR_INT("whole", 1)};
-    return ops_reduce(g, OP_ADD, ops_emit(g, OP_REDUCE, 1, &terms, 3, attrs), positions);
+    return ops_reduce(g, OP_ADD, sum_whole(g, terms, first), positions);
 }
 
 /* A small filter cannot feed many threads. So each image gets a product of its own, as long as that
