@@ -34,8 +34,10 @@ def pool(d, make, shape, taps, strides, padding, **more):
 
 @cases("MaxPool MaxPoolV2 MaxPool3D MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad")
 def max_pool(d):
-    """Ties are common. oneDNN and Eigen differ on a bfloat16 window that has no finite number."""
-    make = d.whole if d.dtype == tf.bfloat16 and "Grad" not in d.op else d.mixed
+    """Ties are common. oneDNN and Eigen differ on a bfloat16 window that has no finite number. In
+    3-D, what Eigen makes of a NaN depends on its place in the window and on its channel."""
+    is_finite = d.op == "MaxPool3D" or (d.dtype == tf.bfloat16 and "Grad" not in d.op)
+    make = d.whole if is_finite else d.mixed
     yield pool(d, make, (2, d.n + 3, 6, 19), (3, 3), (2, 2), "SAME")
     yield pool(d, d.whole, (d.n, 5, 4, 3), (2, 2), (2, 2), "VALID")
 
@@ -60,6 +62,12 @@ def windows_that_overlap_much(d):
     """These are reduced an axis at a time."""
     make = d.mixed if d.op in ("MaxPool", "MaxPoolGrad") else d.whole
     yield pool(d, make, (2, d.n + 6, 9, 5), (5, 7), (1, 2), "SAME").close(2)
+
+
+@corners("MaxPool MaxPoolGrad MaxPool3DGrad AvgPool AvgPoolGrad")
+def lone_window(d):
+    """At the smaller sizes, one window spans the height."""
+    yield pool(d, d.whole, (2, d.n + 14, 4, 3), (14, 2), (2, 1), "VALID").close(4)
 
 
 @corners("MaxPool MaxPoolGrad AvgPool")

@@ -101,6 +101,7 @@ FORMS = [
     Form((12, 12), (3, 3), 4, 1, strides=(2, 1), dilations=(2, 2), padding="VALID"),
     Form((9, 10), (4, 4), 3, 20, strides=(2, 2)),
     Form((9, 14), (4, 4), 16, 8, strides=(4, 4), padding="VALID"),
+    Form((7, 6), (3, 5), 2, 6, strides=(1, 2), padding="VALID"),
     Form((1, 40), (1, 5), 1, 12),
     Form((1, 150), (1, 131), 1, 1),
     Form((9, 10), (3, 4), 1, 1, strides=(1, 2)),
@@ -160,3 +161,11 @@ def test_every_form(leaves_sizes_open, sw):
         given, wanted = zip(*map(example, forms), strict=True)
         assert_right(forms, wanted, function(*tensors(given)))
     assert sw.stats()["compilations"] == compilations
+
+
+def test_a_long_filter_spans_the_image_and_then_does_not(sw):
+    forms = [Form((5, width), (2, 9), 3, 4, padding=((0, 0), (1, 0))) for width in (8, 11, 8)]
+    function = as_function(forms[:1], [example(forms[0])[0]], leaves_sizes_open=True)
+    for form in forms:
+        given, wanted = example(form)
+        assert_right([form], [wanted], function(*tensors([given])))

@@ -403,6 +403,19 @@ static bool suits_blocks(const convolution *c)
            (phases > MOST_PHASES || channels_of(&c->x)->high < FEWEST_PHASE_CHANNELS);
 }
 
+/* As above, but a filter that spans an axis of the input is one block there. Changes c if so. */
+static bool fit_blocks(ir_graph *g, convolution *c)
+{
+    convolution changed = *c;
+
+    for (int i = 0; i < c->rank && sym_is(c->groups, 1); i++)
+        ops_isolate_lone_window(g, &changed.sliding.axis[i]);
+    if (!suits_blocks(&changed))
+        return false;
+    *c = changed;
+    return true;
+}
+
 /* Block q of the padded input, a stride long, gets dy[q - j] times block j of the filter. */
 static const ir_node *gradient_by_blocks(ir_graph *g, const backward *b)
 {
@@ -474,7 +487,7 @@ const ir_node *ops_lower_convolve_input_grad(ir_graph *g, const ir_node *n)
     b.dy = incoming_gradient(g, &c);
     if (!has_work(g, &c))
         dx = ops_filled(g, n->dtype, 0, &c.x);
-    else if (suits_blocks(&c))
+    else if (fit_blocks(g, &c))
         dx = gradient_by_blocks(g, &b);
     else
         dx = ops_join_phases(g, &c.sliding, &c.x, n->dtype, gradient_of_phase, &b);

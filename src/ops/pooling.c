@@ -70,6 +70,7 @@ static void slide(ir_graph *g, pooling *p)
         if (widths[0] >= taps[i] || widths[1] >= taps[i])
             ir_reject(g, p->n, "the paddings %lld and %lld must be below the window's size, %lld",
                       (long long)widths[0], (long long)widths[1], (long long)taps[i]);
+        ops_isolate_lone_window(g, axis);
         p->y.dim[1 + i] = axis->positions;
         p->taps |= 1U << (1 + p->rank + i);
     }
@@ -293,7 +294,12 @@ const ir_node *ops_lower_average_pool_grad(ir_graph *g, const ir_node *n)
 
     const ir_node *sizes = window_sizes(g, &p, ir_accumulator(n->dtype));
     const ir_node *shares = OPS_FORMULA(g, "size dy: cast(dy) * (1 / size)", sizes, dy);
-    return finish(g, &p, sum_shares(g, &p, covering(g, &p, shares)));
+    ops_sliding steps[OPS_MAX_SPATIAL];
+    for (int i = separate(g, &p.sliding, steps); i-- > 0;) {
+        p.sliding = steps[i];
+        shares = sum_shares(g, &p, covering(g, &p, shares));
+    }
+    return finish(g, &p, shares);
 }
 
 /* Maxima. */

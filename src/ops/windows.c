@@ -60,6 +60,17 @@ void ops_slide(ir_graph *g, const ir_node *n, ops_sliding_axis *axis, const char
     axis->positions = has_any ? positive(g, axis->positions) : ir_size(g, 0);
 }
 
+void ops_isolate_lone_window(ir_graph *g, ops_sliding_axis *axis)
+{
+    enum { LONG_WINDOW = 7 }; /* In strides. */
+
+    if (axis->dilation > 1 || axis->taps <= axis->stride)
+        return;
+    if (axis->taps / axis->stride >= LONG_WINDOW ? ops_ask_is(g, axis->positions, 1)
+                                                 : sym_is(axis->positions, 1))
+        axis->stride = axis->taps;
+}
+
 const ir_node *ops_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
                            const ir_node *value)
 {

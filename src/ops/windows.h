@@ -26,6 +26,10 @@ typedef struct {
 void ops_slide(ir_graph *g, const ir_node *n, ops_sliding_axis *axis, const char *padding,
                const int64_t *widths);
 
+/* Any stride describes an axis with one window. This picks the window's length, so that a gradient
+ * looks for no others that might hold an element. Only a long window is worth a guard. */
+void ops_isolate_lone_window(ir_graph *g, ops_sliding_axis *axis);
+
 /* [batch, positions..., taps..., channels], a view of x padded with a scalar. `value` may be NULL
  * for zero. The padding costs no pass: x's producer writes into the padded tensor. */
 const ir_node *ops_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
