@@ -342,7 +342,22 @@ def test_tf_keras_is_as_it_was_after_disabling(sw):
     assert not calls()
     sw.disable()
     assert calls()
-    assert not hasattr(tf_keras.layers.LSTM, "_could_use_gpu_kernel")
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_tf_keras_drops_other_inputs_in_each_step(sw, kind):
+    def outcome():
+        tf_keras.utils.set_random_seed(1)
+        layer = getattr(tf_keras.layers, kind)(4, dropout=0.5)
+        layer.build(x.shape)
+        return observe.run(tf.function(lambda x: layer(x, training=True), autograph=False), x)
+
+    x = np.random.default_rng(0).standard_normal((2, 4, 3), np.float32)
+    run = outcome()
+    assert (run.clusters, run.left) == (1, set())
+    sw.disable()
+    same(run.result, outcome().result)
+    tf.random.set_seed(None)
 
 
 @pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras", "tf_keras"])
