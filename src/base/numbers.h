@@ -14,4 +14,10 @@ static inline int64_t base_max(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* Where part i starts when `count` things are dealt into `parts`, with i up to `parts`. */
+static inline int64_t base_share(int64_t count, int64_t parts, int64_t i)
+{
+    return count / parts * i + count % parts * i / parts;
+}
+
 #endif

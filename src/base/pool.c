@@ -1,7 +1,9 @@
-/* Each call of pool_run posts a job in a static slot, and workers that notice it take seats. A
- * slot is reused only when all have left it, so a caller need not wait for a worker that is slow
- * to arrive or to leave: only for tasks that have been claimed. No path takes a lock. */
+/* Each call of pool_share posts a job in a static slot, and workers that notice it take seats. A
+ * worker that has nothing to do leaves the job before it yields or sleeps, so a caller never waits
+ * for one that is slow to arrive or to wake. No path takes a lock. */
 #include "base/pool.h"
+
+#include "base/numbers.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -17,48 +19,40 @@
 #endif
 
 enum {
-    MAX_SEATS = 256,
     MAX_JOBS = 32,
-    CACHE_LINE = 64,
     JOB_OPEN = 1 << 30,
+    WAKES_PER_THREAD = 8, /* Each is a system call, so the woken wake the rest. */
 
     /* Nanoseconds without work. */
-    YIELD_AFTER = 20000,      /* Another process may want this CPU. */
-    PARK_AFTER = 60000,       /* About what it costs to be woken. */
-    PARK_HELD_AFTER = 3000000 /* By now a wake-up is a small part of the wait. */
+    YIELD_AFTER = 20000,       /* Another process may want this CPU. */
+    PARK_AFTER = 60000,        /* About what it costs to be woken. */
+    PARK_HELD_AFTER = 3000000, /* By now a wake-up is a small part of the wait. */
+    LONGEST_NAP = 1000000,
 };
 
-/* The tasks that a seat starts with. It takes them from the front, and thieves from the back. */
 typedef struct {
-    alignas(
-        CACHE_LINE) _Atomic uint64_t range; /* The end in the high half, the front in the low. */
-    atomic_bool taken;
-} share;
-
-typedef struct {
-    alignas(CACHE_LINE) atomic_int state; /* JOB_OPEN, plus the threads that are in the slot. */
+    alignas(POOL_LINE) atomic_int state; /* JOB_OPEN, plus the threads that are in the slot. */
     int seats;
-    pool_task *task;
+    pool_turn *turn;
     void *context;
-    int64_t first;
-    alignas(CACHE_LINE) _Atomic int64_t unfinished;
-    share shares[MAX_SEATS];
+    alignas(POOL_LINE) atomic_bool taken[POOL_MOST_SEATS];
 } job;
 
 typedef struct {
-    alignas(CACHE_LINE) atomic_bool parked;
+    alignas(POOL_LINE) atomic_bool parked;
     sem_t wake;
+    int wanted; /* By whoever woke it: the workers that are to be awake. */
     pthread_t thread;
     atomic_int avoided; /* 1 + the CPU that it may not use, or 0. */
 } worker;
 
 static struct {
-    alignas(CACHE_LINE) atomic_uint posts; /* Changes when there is something new to look at. */
+    alignas(POOL_LINE) atomic_uint posts; /* Changes when there is something new to look at. */
     atomic_int slots_used;
-    alignas(CACHE_LINE) atomic_int held, holders; /* Workers that holds ask for; holds. */
-    alignas(CACHE_LINE) atomic_int worker_count, cpus;
+    alignas(POOL_LINE) atomic_int held, holders; /* Workers that holds ask for; holds. */
+    alignas(POOL_LINE) atomic_int worker_count, cpus;
     atomic_bool growing;
-    worker workers[MAX_SEATS - 1];
+    worker workers[POOL_MOST_SEATS - 1];
     job jobs[MAX_JOBS];
 } pool;
 
@@ -112,8 +106,9 @@ typedef struct {
     int64_t start, elapsed;
 } spinner;
 
-/* One round of a busy wait. Short waits never read the clock. */
-static void spin(spinner *s)
+/* One round of a busy wait. Returns whether it is time to give way. Short waits never read the
+ * clock. */
+static bool spin(spinner *s)
 {
 #if defined(__x86_64__)
     _mm_pause();
@@ -121,41 +116,35 @@ static void spin(spinner *s)
     __asm__ volatile("isb");
 #endif
     if (++s->rounds % 64)
-        return;
+        return false;
     if (!s->start)
         s->start = nanoseconds();
     else
         s->elapsed = nanoseconds() - s->start;
-    if (s->elapsed > YIELD_AFTER || oversubscribed())
+    return s->elapsed > YIELD_AFTER || oversubscribed();
+}
+
+/* For a wait whose end nobody will announce. A nap is a small part of the wait so far. */
+static void give_way(const spinner *s)
+{
+    int64_t nap = base_min(s->elapsed / 64, LONGEST_NAP);
+
+    if (s->elapsed > PARK_HELD_AFTER)
+        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+    else
         sched_yield();
 }
 
-/* Returns -1 if the share is empty. */
-static int64_t claim(share *s, bool from_back)
+/* Takes turns until the job is finished, or it is time to give way. */
+static pool_progress work(const job *j, int seat, spinner *idle)
 {
-    uint64_t range = PEEK(s->range);
-
     for (;;) {
-        uint32_t front = (uint32_t)range, end = (uint32_t)(range >> 32);
-        if (front == end)
-            return -1;
-        uint64_t rest = from_back ? range - ((uint64_t)1 << 32) : range + 1;
-        if (atomic_compare_exchange_weak(&s->range, &range, rest))
-            return from_back ? end - 1 : front;
+        pool_progress progress = j->turn(j->context, seat);
+        if (progress == POOL_WORKED)
+            *idle = (spinner){0};
+        else if (progress == POOL_FINISHED || spin(idle))
+            return progress;
     }
-}
-
-static void work(job *j, int seat)
-{
-    int64_t finished = 0;
-
-    for (int i = 0; i < j->seats; i++) {
-        share *s = &j->shares[(seat + i) % j->seats];
-        for (int64_t task; (task = claim(s, i > 0)) >= 0; finished++)
-            j->task(j->context, j->first + task, seat);
-    }
-    if (finished)
-        atomic_fetch_sub(&j->unfinished, finished);
 }
 
 /* A worker prefers the same seat in each job, so that its share of the data stays in its cache.
@@ -168,28 +157,45 @@ static int take_seat(job *j, int index)
         return 0;
     for (int i = 0; i < others; i++) {
         int seat = 1 + (index + i) % others;
-        if (!atomic_exchange(&j->shares[seat].taken, true))
+        if (!atomic_exchange(&j->taken[seat], true))
             return seat;
     }
     return 0;
 }
 
-/* Returns whether the worker found a seat. */
-static bool visit_jobs(int index)
+/* Returns whether some job may yet have work for the worker. */
+static bool visit_jobs(int index, spinner *idle)
 {
-    bool seated = false;
+    bool is_awaited = false;
 
     for (job *j = pool.jobs; j < pool.jobs + atomic_load(&pool.slots_used); j++) {
         if (!(atomic_load(&j->state) & JOB_OPEN))
             continue;
         int seat = atomic_fetch_add(&j->state, 1) & JOB_OPEN ? take_seat(j, index) : 0;
         if (seat) {
-            work(j, seat);
-            seated = true;
+            is_awaited |= work(j, seat, idle) == POOL_BLOCKED;
+            atomic_store(&j->taken[seat], false);
         }
         atomic_fetch_sub(&j->state, 1);
     }
-    return seated;
+    return is_awaited;
+}
+
+/* Wakes the workers below `wanted` that are this one's to wake, in a tree whose root, the caller,
+ * is number -1. It stands in for any that is awake already. */
+static void wake_others(int index, int wanted)
+{
+    int first = (index + 1) * WAKES_PER_THREAD;
+
+    for (int i = first; i < min(first + WAKES_PER_THREAD, wanted); i++) {
+        worker *w = &pool.workers[i];
+        if (atomic_load(&w->parked) && atomic_exchange(&w->parked, false)) {
+            w->wanted = wanted;
+            sem_post(&w->wake);
+        } else {
+            wake_others(i, wanted);
+        }
+    }
 }
 
 /* Whoever clears `parked` for another thread posts its semaphore once. */
@@ -200,6 +206,7 @@ static void park(worker *w, unsigned seen)
         return;
     while (sem_wait(&w->wake) != 0)
         continue;
+    wake_others((int)(w - pool.workers), w->wanted);
 }
 
 static void *worker_main(void *self)
@@ -211,10 +218,15 @@ static void *worker_main(void *self)
     pool_flush_subnormals();
     for (;;) {
         unsigned seen = atomic_load(&pool.posts);
-        if (visit_jobs(index) || index < PEEK(pool.held))
+        if (visit_jobs(index, &idle)) {
+            give_way(&idle);
+            continue;
+        }
+        if (index < PEEK(pool.held))
             idle = (spinner){0};
         while (PEEK(pool.posts) == seen) {
-            spin(&idle);
+            if (spin(&idle))
+                sched_yield();
             if (idle.elapsed > PARK_AFTER &&
                 (index >= PEEK(pool.held) || idle.elapsed > PARK_HELD_AFTER)) {
                 park(w, seen);
@@ -228,8 +240,11 @@ static void *worker_main(void *self)
 /* Only the thread that forked lives on in the child. */
 static void forget_workers(void)
 {
-    for (int i = 0; i < PEEK(pool.slots_used); i++)
+    for (int i = 0; i < PEEK(pool.slots_used); i++) {
         POKE(pool.jobs[i].state, 0);
+        for (int seat = 0; seat < POOL_MOST_SEATS; seat++)
+            POKE(pool.jobs[i].taken[seat], false);
+    }
     POKE(pool.worker_count, 0);
     POKE(pool.held, 0);
     POKE(pool.holders, 0);
@@ -294,10 +309,7 @@ static void keep_away(worker *w)
 static void post(int wanted)
 {
     atomic_fetch_add(&pool.posts, 1);
-    int count = min(wanted, atomic_load(&pool.worker_count));
-    for (worker *w = pool.workers; w < pool.workers + count; w++)
-        if (atomic_load(&w->parked) && atomic_exchange(&w->parked, false))
-            sem_post(&w->wake);
+    wake_others(-1, min(wanted, atomic_load(&pool.worker_count)));
 }
 
 /* NULL if all slots are in use. */
@@ -313,56 +325,37 @@ static job *take_slot(void)
     return NULL;
 }
 
-static void await_tasks(job *j)
+void pool_share(int threads, pool_turn *turn, void *context)
 {
-    spinner waiting = {0};
-
-    while (atomic_load(&j->unfinished)) {
-        spin(&waiting);
-        if (waiting.elapsed > PARK_HELD_AFTER)
-            nanosleep(&(struct timespec){.tv_nsec = PARK_AFTER}, NULL);
-    }
-}
-
-/* count fits in 32 bits. */
-static void run_job(int threads, int64_t first, int64_t count, pool_task *task, void *context)
-{
-    int seats = min(min(threads, MAX_SEATS), (int)count);
+    int seats = min(threads, POOL_MOST_SEATS);
+    spinner idle = {0};
 
     grow(seats - 1);
     job *j = seats > 1 && PEEK(pool.worker_count) ? take_slot() : NULL;
     if (!j) {
-        for (int64_t i = 0; i < count; i++)
-            task(context, first + i, 0);
+        while (turn(context, 0) != POOL_FINISHED)
+            continue;
         return;
     }
     j->seats = seats;
-    j->task = task;
+    j->turn = turn;
     j->context = context;
-    j->first = first;
-    POKE(j->unfinished, count);
-    for (int i = 0; i < seats; i++) {
-        uint64_t front = (uint64_t)(count * i / seats), end = (uint64_t)(count * (i + 1) / seats);
-        POKE(j->shares[i].range, end << 32 | front);
-        POKE(j->shares[i].taken, false);
-    }
     atomic_fetch_add(&j->state, JOB_OPEN);
     post(seats - 1);
-    work(j, 0);
-    await_tasks(j);
-    atomic_fetch_sub(&j->state, JOB_OPEN + 1);
-}
+    while (work(j, 0, &idle) == POOL_BLOCKED)
+        give_way(&idle);
 
-void pool_run(int threads, int64_t count, pool_task *task, void *context)
-{
-    for (int64_t first = 0; first < count; first += INT32_MAX)
-        run_job(threads, first, count - first < INT32_MAX ? count - first : INT32_MAX, task,
-                context);
+    /* Whoever is still seated may look at the context once more. */
+    atomic_fetch_sub(&j->state, JOB_OPEN);
+    while (atomic_load(&j->state) > 1)
+        if (spin(&idle))
+            give_way(&idle);
+    atomic_fetch_sub(&j->state, 1);
 }
 
 static int workers_of(int threads)
 {
-    return threads > 1 ? min(threads, MAX_SEATS) - 1 : 0;
+    return threads > 1 ? min(threads, POOL_MOST_SEATS) - 1 : 0;
 }
 
 void pool_hold(int threads)

@@ -149,11 +149,18 @@ static void put_time(trace *t, const char *key, int64_t nanoseconds)
 
 void trace_span(trace *t, const char *category, const char *name, int64_t start, int64_t end)
 {
+    if (t)
+        trace_span_of(t, thread_number(), category, name, start, end);
+}
+
+void trace_span_of(trace *t, int thread, const char *category, const char *name, int64_t start,
+                   int64_t end)
+{
     char place[64];
 
     if (!is_recording(t))
         return;
-    snprintf(place, sizeof place, "\",\"pid\":%d,\"tid\":%d", (int)t->process, thread_number());
+    snprintf(place, sizeof place, "\",\"pid\":%d,\"tid\":%d", (int)t->process, thread);
 
     pthread_mutex_lock(&t->lock);
     if (t->held > sizeof t->buffer / 2)

@@ -18,6 +18,10 @@ int64_t trace_now(void);
 /* Records a span of the calling thread. name may be any text. */
 void trace_span(trace *t, const char *category, const char *name, int64_t start, int64_t end);
 
+/* The same, for a thread that is only imagined. Real ones have numbers from 1 up. */
+void trace_span_of(trace *t, int thread, const char *category, const char *name, int64_t start,
+                   int64_t end);
+
 /* Leaves the file complete and valid JSON, although the trace stays open. */
 void trace_flush(trace *t);
 

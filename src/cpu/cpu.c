@@ -11,9 +11,7 @@
 #include <cpuid.h>
 #endif
 
-typedef struct {
-    int64_t l1, l2;
-} cache_sizes;
+enum { SHORTEST_TASK = 6000 }; /* A hand-over takes up to a sixth of that. */
 
 static kernel_target targets[CPU_ISA_COUNT];
 static cpu_isa best_isa;
@@ -52,7 +50,7 @@ static bool detect_bfloat16(void)
 }
 
 /* Intel and AMD list their caches in one form, under different leaves. */
-static void read_caches(cache_sizes *sizes, unsigned leaf)
+static void read_caches(cpu_machine *sizes, unsigned leaf)
 {
     enum { NO_MORE = 0, INSTRUCTIONS = 2 };
     unsigned a, b, c, d;
@@ -63,22 +61,23 @@ static void read_caches(cache_sizes *sizes, unsigned leaf)
         if (kind == NO_MORE)
             return;
         if (kind != INSTRUCTIONS && (level == 1 || level == 2))
-            *(level == 1 ? &sizes->l1 : &sizes->l2) = ways * partitions * line * ((int64_t)c + 1);
+            *(level == 1 ? &sizes->l1_bytes : &sizes->l2_bytes) =
+                ways * partitions * line * ((int64_t)c + 1);
     }
 }
 #endif
 
 /* Virtual machines may report anything, so the sizes are kept to a range that is known to work. */
-static cache_sizes detect_caches(void)
+static cpu_machine detect_caches(void)
 {
-    cache_sizes sizes = {32 << 10, 512 << 10};
+    cpu_machine sizes = {32 << 10, 512 << 10, SHORTEST_TASK};
 
 #ifdef __x86_64__
     read_caches(&sizes, 4);
     read_caches(&sizes, 0x8000001d);
 #endif
-    sizes.l1 = cpu_min(cpu_max(sizes.l1, 16 << 10), 128 << 10);
-    sizes.l2 = cpu_min(cpu_max(sizes.l2, 256 << 10), 2 << 20);
+    sizes.l1_bytes = cpu_min(cpu_max(sizes.l1_bytes, 16 << 10), 128 << 10);
+    sizes.l2_bytes = cpu_min(cpu_max(sizes.l2_bytes, 256 << 10), 2 << 20);
     return sizes;
 }
 
@@ -91,7 +90,7 @@ static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *
 }
 
 /* Defines describe_<set>, and the functions that bind shared code to that set's kernels. */
-#define DEFINE_TARGET(isa, set)                                                                    \
+#define DEFINE_TARGET(isa, set, vector_registers)                                                  \
     static void plan_gemm_##set(kernel_gemm_plan *plan, const kernel_gemm *gemm, int threads)      \
     {                                                                                              \
         cpu_plan_gemm(&targets[isa], &cpu_kernels_##set, plan, gemm, threads);                     \
@@ -110,38 +109,46 @@ static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *
         return transpose(&cpu_kernels_##set, to, &block);                                          \
     }                                                                                              \
                                                                                                    \
-    static void describe_##set(cache_sizes caches)                                                 \
+    static void describe_##set(void)                                                               \
     {                                                                                              \
         targets[isa] = (kernel_target){.name = #set,                                               \
                                        .lanes = cpu_kernels_##set.f32->lanes,                      \
-                                       .l1_bytes = caches.l1,                                      \
-                                       .l2_bytes = caches.l2,                                      \
+                                       .registers = (vector_registers),                            \
                                        .compile = cpu_compile_##set,                               \
                                        .plan_gemm = plan_gemm_##set,                               \
                                        .pack_gemm = cpu_pack_gemm,                                 \
                                        .run_gemm = cpu_run_gemm,                                   \
+                                       .rows_of_gemm = cpu_rows_of_gemm,                           \
                                        .transpose = transpose_##set,                               \
                                        .plan_routine = cpu_plan_routine,                           \
                                        .run_routine = run_routine_##set};                          \
     }
 
-DEFINE_TARGET(CPU_PORTABLE, portable)
+DEFINE_TARGET(CPU_PORTABLE, portable, CPU_PORTABLE_REGISTERS)
 #ifdef __x86_64__
-DEFINE_TARGET(CPU_AVX2, avx2)
-DEFINE_TARGET(CPU_AVX512, avx512)
+DEFINE_TARGET(CPU_AVX2, avx2, 16)
+DEFINE_TARGET(CPU_AVX512, avx512, 32)
 #endif
+
+static void fit_targets(cpu_machine machine)
+{
+    for (kernel_target *target = targets; target < targets + CPU_ISA_COUNT; target++) {
+        target->l1_bytes = machine.l1_bytes;
+        target->l2_bytes = machine.l2_bytes;
+        target->shortest_task = machine.shortest_task;
+    }
+}
 
 static void detect(void)
 {
-    cache_sizes caches = detect_caches();
-
-    describe_portable(caches);
+    describe_portable();
 #ifdef __x86_64__
-    describe_avx2(caches);
-    describe_avx512(caches);
+    describe_avx2();
+    describe_avx512();
     best_isa = detect_isa();
     targets[CPU_AVX512].multiplies_bfloat16 = detect_bfloat16();
 #endif
+    fit_targets(detect_caches());
     /* Where the system forbids generated code, the precompiled kernels still serve. */
     if (best_isa != CPU_PORTABLE && !cpu_can_map_code())
         for (int isa = 0; isa < CPU_ISA_COUNT; isa++)
@@ -159,4 +166,13 @@ cpu_isa cpu_best_isa(void)
 const kernel_target *cpu_target(cpu_isa isa)
 {
     return (unsigned)isa <= (unsigned)cpu_best_isa() ? &targets[isa] : NULL;
+}
+
+cpu_machine cpu_imagine(cpu_machine machine)
+{
+    const kernel_target *target = cpu_target(CPU_PORTABLE);
+    cpu_machine before = {target->l1_bytes, target->l2_bytes, target->shortest_task};
+
+    fit_targets(machine);
+    return before;
 }

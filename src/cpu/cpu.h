@@ -17,4 +17,13 @@ cpu_isa cpu_best_isa(void);
 /* Static. Its name is "portable", "avx2" or "avx512". NULL if this CPU cannot run it. */
 const kernel_target *cpu_target(cpu_isa isa);
 
+/* What plans are cut to; see kernel_target. No result's bits depend on it. */
+typedef struct {
+    int64_t l1_bytes, l2_bytes, shortest_task;
+} cpu_machine;
+
+/* For tests, while nothing is planned or run: the targets take this for their machine. Returns the
+ * one before. */
+cpu_machine cpu_imagine(cpu_machine machine);
+
 #endif

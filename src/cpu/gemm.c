@@ -71,6 +71,28 @@ static void seek(const job *j, block *at, int64_t index)
     locate(j, at);
 }
 
+/* The first or the last row of a block, counted through the batch. */
+static int64_t edge_of_block(const cpu_gemm_layout *l, int64_t index, bool is_last)
+{
+    int64_t across = index / l->column_blocks, first, count;
+
+    if (l->swapped)
+        cut(l->n, l->width, l->column_blocks, index % l->column_blocks, &first, &count);
+    else
+        cut(l->m, l->height, l->row_blocks, across % l->row_blocks, &first, &count);
+    return across / l->row_blocks * (l->swapped ? l->n : l->m) + first + (is_last ? count - 1 : 0);
+}
+
+void cpu_rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last)
+{
+    cpu_gemm_layout l = cpu_layout_of(plan);
+    int64_t index, count;
+
+    cut(l.blocks, 1, plan->tasks, task, &index, &count);
+    *first = edge_of_block(&l, index, false);
+    *last = edge_of_block(&l, index + count - 1, true);
+}
+
 /* Like seek, to the next block, without its divisions. */
 static void advance(const job *j, block *at)
 {

@@ -106,5 +106,6 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
 void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task);
 void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                   void *scratch);
+void cpu_rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last);
 
 #endif

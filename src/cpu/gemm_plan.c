@@ -10,7 +10,6 @@ enum {
     MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
 
     /* Times, as a number of vector multiply-adds. */
-    MIN_TASK_TIME = 12000,  /* Below this, sharing out the work costs more than it gains. */
     FULL_TASK_TIME = 60000, /* Above this, more tasks cost nothing and can even out the threads. */
     BLOCK_TIME = 150,
     ROW_TIME = 40, /* To start on one row of a block's result, and of what an epilogue streams. */
@@ -225,8 +224,9 @@ static int64_t choose_blocks(cpu_gemm_layout *l, const kernel_target *target, co
     l->column_blocks = fewest_column_blocks(l, target);
     l->row_blocks = fewest_row_blocks(l, target, g->k, l->column_blocks);
     double time = run_time(l, g->k, batches, l->row_blocks, l->column_blocks, 1);
-    if (time < (double)threads * MIN_TASK_TIME)
-        threads = (int)(time / MIN_TASK_TIME);
+    double shortest = 2 * (double)target->shortest_task; /* Two multiply-adds in a cycle. */
+    if (time < threads * shortest)
+        threads = (int)(time / shortest);
     if (threads > 1)
         refine_blocks(l, target, g->k, batches, threads);
     l->blocks = batches * l->row_blocks * l->column_blocks;

@@ -11,6 +11,12 @@ enum {
     CPU_TILE_VECTORS = 8 /* or more vectors in a row. */
 };
 
+#ifdef __aarch64__
+#define CPU_PORTABLE_REGISTERS 32
+#else
+#define CPU_PORTABLE_REGISTERS 16
+#endif
+
 enum {
     CPU_AHEAD_B,
     CPU_AHEAD_A,

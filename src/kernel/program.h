@@ -54,6 +54,14 @@ typedef struct {
 
 enum { KERNEL_MAX_TURNED = 4, KERNEL_TURNED_BYTES = KERNEL_SQUARE * KERNEL_SQUARE * 8 };
 
+/* A load or a store of a body. In the position, which counts elements of `size` bytes, variable d
+ * is the index on axis d of the box; variables from the rank on may have any value in their range.
+ */
+typedef struct {
+    int buffer, size;
+    const sym *position;
+} kernel_access;
+
 typedef enum {
     KERNEL_LOOPS,   /* The body runs on each tile. */
     KERNEL_GEMM,    /* The target's GEMM makes each tile, and the body, if any, is its epilogue. */
@@ -67,8 +75,9 @@ typedef struct {
     int bundle; /* Never falls from one nest to the next. Nests of a bundle are independent. */
     int rank;
     const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */
-    int buffer_count;
-    const int *buffers; /* All that it reads or writes. */
+    int buffer_count, written_count;
+    const int
+        *buffers; /* All that it reads, then those that it writes. No element is written twice. */
 
     /* The body gets tile[2 * d] and tile[2 * d + 1], the bounds on axis d, for any partition of the
      * box, with the same results. In KERNEL_LOOPS, tile[2 * rank] is the address of local_bytes of
@@ -77,6 +86,8 @@ typedef struct {
     kernel_code code;
     int arg_count;
     const kernel_arg *args;
+    int access_count;
+    const kernel_access *accesses; /* All of the body's. They say which tiles wait for which. */
     const sym *local_bytes;
     const sym *work; /* Of one point of the box, in rough eighths of a cycle. */
     int vector_axis; /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */

@@ -103,8 +103,10 @@ enum { KERNEL_SQUARE = 64 };
 
 typedef struct kernel_target {
     const char *name;
+    int registers;              /* For vectors. */
     int lanes;                  /* Of f32 in one register. */
     int64_t l1_bytes, l2_bytes; /* Of one core. */
+    int64_t shortest_task;      /* Cycles of work that pay for a hand-over to another core. */
     bool multiplies_bfloat16;   /* With instructions of their own. */
 
     /* Fills codes, which live as long as the lasting arena and need neither the programs nor the
@@ -116,6 +118,8 @@ typedef struct kernel_target {
     void (*pack_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task);
     void (*run_gemm)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                      void *scratch);
+    /* Bounds the rows of a and of the result that a task uses, counted through [batch..., m]. */
+    void (*rows_of_gemm)(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last);
 
     /* Copies [columns, rows] elements of 4 or 8 bytes, with `stride` bytes from one column to the
      * next, as [rows, columns]. Neither is above KERNEL_SQUARE. Returns the bytes from one row of

@@ -1,23 +1,23 @@
 #include "runtime/binding.h"
 
 #include "runtime/budget.h"
-#include "runtime/plan.h"
+#include "runtime/order.h"
 #include "runtime/stats.h"
 
 #include <inttypes.h>
 
-/* In cycles. A fork and join among spinning workers takes about a microsecond, and a parked worker
- * needs 30 to 80 before it helps. */
+/* Times, in the target's shortest tasks. A parked worker needs 30 to 80 microseconds before it
+ * helps, and waking it takes the waker several. */
 enum {
-    SHORTEST_TASK = 6000,
-    LONG_TASK = 100000,
-    SHORTEST_SHARED_BUNDLE = 2 * SHORTEST_TASK,
-    SHORTEST_SHARED_RUN = 200000,
-    SHORTEST_SHARED_STEP = 50000,
-    CYCLES_PER_ROUTINE_ELEMENT = 2,
+    SHORTEST_TASK = 1,
+    LONG_TASK = 16,
+    SHORTEST_SHARED_BUNDLE = 2,
+    SHORTEST_SHARED_RUN = 32,
+    SHORTEST_SHARED_STEP = 8,
+    WORTH_A_WAKE_UP = 4,
 };
 
-enum { TASKS_PER_THREAD = 4, LONG_TASKS_PER_THREAD = 16 };
+enum { TASKS_PER_THREAD = 4, LONG_TASKS_PER_THREAD = 16, CYCLES_PER_ROUTINE_ELEMENT = 2 };
 
 typedef struct {
     const runtime_graph *graph;
@@ -177,18 +177,18 @@ static void gather_bundles(const binder *b)
     }
 }
 
-static double bundle_cycles(const runtime_bundle *bundle)
+static double time_of(const binder *b, const runtime_step *steps, int count)
 {
     double cycles = 0;
 
-    for (int i = 0; i < bundle->step_count; i++)
-        cycles += bundle->steps[i].cycles;
-    return cycles;
+    for (int i = 0; i < count; i++)
+        cycles += steps[i].cycles;
+    return cycles / (double)b->graph->passes.target->shortest_task;
 }
 
-static int useful_threads(double cycles, double cycles_per_thread, int most)
+static int useful_threads(double time, double time_per_thread, int most)
 {
-    double threads = cycles / cycles_per_thread;
+    double threads = time / time_per_thread;
 
     return threads >= most ? most : threads < 1 ? 1 : (int)threads;
 }
@@ -198,22 +198,24 @@ static int threads_of_run(const binder *b)
     double shared = 0;
 
     for (int i = 0; i < b->binding->bundle_count; i++) {
-        double cycles = bundle_cycles(&b->binding->bundles[i]);
-        shared += cycles >= SHORTEST_SHARED_BUNDLE ? cycles : 0;
+        double time = time_of(b, b->binding->bundles[i].steps, b->binding->bundles[i].step_count);
+        shared += time >= SHORTEST_SHARED_BUNDLE ? time : 0;
     }
-    return shared < (b->call->repeats ? SHORTEST_SHARED_STEP : SHORTEST_SHARED_RUN)
-               ? 1
-               : b->graph->threads;
+
+    int most = (int)base_min(b->graph->threads, POOL_MOST_SEATS);
+    if (b->call->repeats)
+        return shared < SHORTEST_SHARED_STEP ? 1 : most;
+    return shared < SHORTEST_SHARED_RUN ? 1 : useful_threads(shared, WORTH_A_WAKE_UP, most);
 }
 
 /* A few for each thread, so that one that comes late leaves its work to the others. */
-static int64_t tasks_wanted(double cycles, int threads)
+static int64_t tasks_wanted(double time, int threads)
 {
     if (threads == 1)
         return 1;
 
-    int few = useful_threads(cycles, SHORTEST_TASK, TASKS_PER_THREAD * threads);
-    int many = useful_threads(cycles, LONG_TASK, LONG_TASKS_PER_THREAD * threads);
+    int few = useful_threads(time, SHORTEST_TASK, TASKS_PER_THREAD * threads);
+    int many = useful_threads(time, LONG_TASK, LONG_TASKS_PER_THREAD * threads);
     int tasks = few > many ? few : many;
     return tasks < threads ? tasks : tasks - tasks % threads;
 }
@@ -228,10 +230,10 @@ static void need_scratch(const binder *b, int64_t bytes)
 
 static void plan_loops(const binder *b, runtime_step *step, int threads)
 {
-    int64_t wanted = tasks_wanted(step->cycles, threads);
+    int64_t wanted = tasks_wanted(time_of(b, step, 1), threads);
 
     step->tiles = runtime_cut(step->nest, step->axes, wanted);
-    step->tasks.count = step->tiles < 2 * wanted && wanted > 1 ? step->tiles : wanted;
+    step->tasks = step->tiles < 2 * wanted && wanted > 1 ? step->tiles : wanted;
     need_scratch(b, value_of(b, step->nest->local_bytes));
 }
 
@@ -288,7 +290,7 @@ static kernel_gemm describe_gemm(const binder *b, const runtime_step *step)
     return gemm;
 }
 
-static void place_packed(const binder *b, const runtime_step *step, int time)
+static void place_packed(const binder *b, runtime_step *step, int time)
 {
     runtime_gemm *gemm = step->gemm;
     const kernel_buffer *weight = &b->program->buffers[step->nest->gemm.b.buffer];
@@ -300,6 +302,7 @@ static void place_packed(const binder *b, const runtime_step *step, int time)
                                       is_input ? weight->index : 0, gemm->b_offset, &gemm->plan);
         return;
     }
+    step->pack_tasks = gemm->plan.pack_tasks;
     gemm->packed = b->binding->place_count++;
     b->binding->places[gemm->packed].space = RUNTIME_WORKSPACE;
     b->temporaries[gemm->packed] = (runtime_temporary){bytes, time, time};
@@ -316,8 +319,7 @@ static void plan_gemm(const binder *b, runtime_step *step, int threads, int time
     gemm->a_offset = value_of(b, step->nest->gemm.a.offset) * a_bytes;
     gemm->b_offset = value_of(b, step->nest->gemm.b.offset) * b_bytes;
     gemm->packed = KERNEL_NO_BUFFER;
-    step->tasks.count = gemm->plan.tasks;
-    step->pack_tasks.count = gemm->plan.pack_tasks;
+    step->tasks = gemm->plan.tasks;
     need_scratch(b, gemm->plan.scratch_bytes);
     if (gemm->plan.pack_tasks)
         place_packed(b, step, time);
@@ -334,7 +336,7 @@ static void plan_routine(const binder *b, runtime_step *step, int threads)
     routine->length = value_of(b, nest->routine.length);
     routine->inner = value_of(b, nest->routine.inner);
     b->graph->passes.target->plan_routine(routine, threads);
-    step->tasks.count = routine->tasks;
+    step->tasks = routine->tasks;
     need_scratch(b, routine->scratch_bytes);
 }
 
@@ -349,29 +351,22 @@ static void note_use(const binder *b, int buffer, int time)
 static void plan_bundle(const binder *b, int time, int most_threads)
 {
     runtime_bundle *bundle = &b->binding->bundles[time];
-    int64_t tasks = 0, pack_tasks = 0;
+    int64_t tasks = 0;
 
-    bundle->threads = useful_threads(bundle_cycles(bundle), SHORTEST_TASK, most_threads);
+    most_threads =
+        useful_threads(time_of(b, bundle->steps, bundle->step_count), SHORTEST_TASK, most_threads);
     for (runtime_step *step = bundle->steps; step < bundle->steps + bundle->step_count; step++) {
-        int threads = useful_threads(step->cycles, SHORTEST_TASK, bundle->threads);
+        int threads = useful_threads(time_of(b, step, 1), SHORTEST_TASK, most_threads);
         switch (step->nest->kind) {
         case KERNEL_LOOPS: plan_loops(b, step, threads); break;
         case KERNEL_GEMM: plan_gemm(b, step, threads, time); break;
         case KERNEL_ROUTINE: plan_routine(b, step, threads); break;
         }
-        step->tasks.first = tasks;
-        step->pack_tasks.first = pack_tasks;
-        tasks += step->tasks.count;
-        pack_tasks += step->pack_tasks.count;
+        tasks += step->tasks;
         for (int i = 0; i < step->nest->buffer_count; i++)
             note_use(b, step->nest->buffers[i], time);
     }
-
-    int64_t widest = tasks > pack_tasks ? tasks : pack_tasks;
-    if (widest < bundle->threads)
-        bundle->threads = widest > 1 ? (int)widest : 1;
-    if (bundle->threads > b->binding->threads)
-        b->binding->threads = bundle->threads;
+    b->binding->threads = (int)base_max(b->binding->threads, base_min(tasks, most_threads));
 }
 
 /* Only GEMMs that run alone know which thread starts where. */
@@ -429,6 +424,8 @@ static void bind(void *state)
         plan_bundle(b, time, threads);
     link_sequels(b);
     plan_memory(b);
+    if (b->binding->threads > 1 || b->graph->rehearses)
+        runtime_order_tasks(b->binding, b->graph->passes.target, b->temporaries, &b->scratch);
 }
 
 runtime_binding *runtime_binding_new(const runtime_graph *graph, const runtime_variant *variant,

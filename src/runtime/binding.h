@@ -2,16 +2,12 @@
 #ifndef RUNTIME_BINDING_H
 #define RUNTIME_BINDING_H
 
+#include "base/pool_graph.h"
 #include "runtime/packs.h"
 #include "runtime/tiles.h"
 #include "runtime/variant.h"
 
 enum { RUNTIME_MOST_ROUTINE_INPUTS = 4 };
-
-/* A run of consecutive tasks. Those of a bundle's steps follow each other. */
-typedef struct {
-    int64_t first, count;
-} runtime_tasks;
 
 typedef struct {
     kernel_gemm_plan plan;
@@ -24,9 +20,10 @@ typedef struct {
 /* A nest that is not empty. */
 typedef struct {
     const kernel_nest *nest;
-    runtime_tasks tasks, pack_tasks;
-    int first_arg; /* Among the binding's. */
-    double cycles; /* A guess, for one thread. */
+    int64_t tasks;
+    int64_t pack_tasks; /* Of a GEMM that packs b into a temporary first. */
+    int first_arg;      /* Among the binding's. */
+    double cycles;      /* A guess, for one thread. */
     runtime_axis *axes;
     union {
         int64_t tiles;
@@ -38,8 +35,14 @@ typedef struct {
 typedef struct {
     runtime_step *steps;
     int step_count;
-    int threads;
 } runtime_bundle;
+
+/* What a stage of the task graph does. Several steps have one task each, and share it. */
+typedef struct {
+    const runtime_step *steps;
+    int step_count;
+    bool packs;
+} runtime_stage;
 
 typedef enum {
     RUNTIME_FIXED,     /* At `data`. */
@@ -70,6 +73,8 @@ typedef struct {
     int step_count, bundle_count, place_count;
     runtime_step *steps;
     runtime_bundle *bundles;
+    pool_graph graph; /* Empty if one thread runs the steps in their order. */
+    runtime_stage *stages;
     runtime_place *places; /* Of the program's buffers, and then of packed operands. */
     VEC(int64_t) args;
     VEC(runtime_patch) patches;

@@ -1,7 +1,7 @@
 #include "runtime/execute.h"
 
-#include "base/pool.h"
 #include "ops/complaint.h"
+#include "runtime/rehearse.h"
 #include "runtime/session.h"
 
 #include <inttypes.h>
@@ -21,18 +21,17 @@ typedef struct {
     const kernel_program *program;
     const runtime_binding *binding;
     const runtime_call *call;
-    char *seats, *temporaries;
+    char *board, *seats, *temporaries;
     char **addresses; /* By place. */
     int64_t *args;
     gemm_state *gemms; /* By step. */
 } run;
 
-/* Steps whose tasks share one parallel region. */
+/* A step that has the threads to itself. */
 typedef struct {
     const run *run;
-    const runtime_step *steps;
-    int count;
-} region;
+    const runtime_step *step;
+} solo;
 
 static bool out_of_memory(const runtime_graph *graph, int64_t bytes, sw_error *error)
 {
@@ -51,35 +50,6 @@ void runtime_release_all(int count, ir_tensor *tensors)
 static gemm_state *state_of(const run *r, const runtime_step *step)
 {
     return &r->gemms[step - r->binding->steps];
-}
-
-static runtime_tasks tasks_of(const runtime_step *step, bool packing)
-{
-    return packing ? step->pack_tasks : step->tasks;
-}
-
-static int64_t count_tasks(const region *g, bool packing)
-{
-    runtime_tasks last = tasks_of(&g->steps[g->count - 1], packing);
-
-    return last.first + last.count - tasks_of(g->steps, packing).first;
-}
-
-/* The step that a task of the region belongs to; *task becomes its number there. */
-static const runtime_step *find_step(const region *g, bool packing, int64_t *task)
-{
-    int64_t wanted = *task + tasks_of(g->steps, packing).first;
-    int low = 0, high = g->count - 1;
-
-    while (low < high) {
-        int middle = (low + high + 1) / 2;
-        if (tasks_of(&g->steps[middle], packing).first <= wanted)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    *task = wanted - tasks_of(&g->steps[low], packing).first;
-    return &g->steps[low];
 }
 
 static int64_t turn_operand(const kernel_target *target, const kernel_nest *nest,
@@ -103,9 +73,9 @@ static void run_tiles(const run *r, const runtime_step *step, int64_t task, void
     const int64_t *args = r->args + step->first_arg;
     int64_t tile[2 * KERNEL_MAX_LOOPS + 1 + KERNEL_MAX_TURNED], first = task, end = task + 1;
 
-    if (step->tiles != step->tasks.count) {
-        first = runtime_share(step->tiles, step->tasks.count, task);
-        end = runtime_share(step->tiles, step->tasks.count, task + 1);
+    if (step->tiles != step->tasks) {
+        first = base_share(step->tiles, step->tasks, task);
+        end = base_share(step->tiles, step->tasks, task + 1);
     }
     tile[2 * (ptrdiff_t)nest->rank] = (intptr_t)scratch;
     for (int64_t number = first; number < end; number++) {
@@ -130,11 +100,8 @@ static void run_routine(const run *r, const runtime_step *step, int64_t task, vo
                                          scratch);
 }
 
-static void compute_task(void *context, int64_t task, int seat)
+static void compute(const run *r, const runtime_step *step, int64_t task, int seat)
 {
-    const region *g = context;
-    const run *r = g->run;
-    const runtime_step *step = find_step(g, false, &task);
     void *scratch = r->seats + seat * r->binding->seat_bytes;
 
     switch (step->nest->kind) {
@@ -147,26 +114,41 @@ static void compute_task(void *context, int64_t task, int seat)
     }
 }
 
-static void pack_task(void *context, int64_t task, int seat)
+static void pack(const run *r, const runtime_step *step, int64_t task)
 {
-    const region *g = context;
-    const runtime_step *step = find_step(g, true, &task);
-    const gemm_state *state = state_of(g->run, step);
-
-    if (state->must_pack)
-        g->run->graph->passes.target->pack_gemm(&step->gemm->plan, &state->data, task);
+    r->graph->passes.target->pack_gemm(&step->gemm->plan, &state_of(r, step)->data, task);
 }
 
-static void run_tasks(region *g, int threads, bool packing)
+static void compute_solo(void *context, int64_t task, int seat)
 {
-    int64_t count = count_tasks(g, packing);
-    pool_task *task = packing ? pack_task : compute_task;
+    const solo *s = context;
 
-    if (threads > 1 && count > 1)
-        pool_run(threads, count, task, g);
-    else
-        for (int64_t i = 0; i < count; i++)
-            task(g, i, 0);
+    compute(s->run, s->step, task, seat);
+}
+
+static void pack_solo(void *context, int64_t task, int seat)
+{
+    const solo *s = context;
+
+    pack(s->run, s->step, task);
+}
+
+static void run_graph_task(void *context, pool_place place, int seat)
+{
+    const run *r = context;
+    const runtime_stage *stage = &r->binding->stages[place.stage];
+    int64_t parts = r->binding->graph.stages[place.stage].tasks;
+
+    for (const runtime_step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
+        int64_t count = stage->packs ? step->pack_tasks : step->tasks;
+        int64_t end = base_share(count, parts, place.task + 1);
+        for (int64_t task = base_share(count, parts, place.task); task < end; task++) {
+            if (stage->packs)
+                pack(r, step, task);
+            else
+                compute(r, step, task, seat);
+        }
+    }
 }
 
 static gemm_state *describe_gemm(const run *r, const runtime_step *step)
@@ -231,58 +213,88 @@ static void close_gemm(const run *r, const runtime_step *step, bool has_run)
     runtime_pack_close(state->pack);
 }
 
-static bool run_region(region g, int threads, sw_error *error)
+/* What a step needs before and after its tasks. */
+static bool open_step(const run *r, const runtime_step *step, sw_error *error)
 {
-    const runtime_step *step = g.steps, *end = g.steps + g.count;
-    bool must_pack = false;
-
-    for (; step < end; step++) {
-        if (step->nest->kind != KERNEL_GEMM)
-            continue;
-        if (!open_gemm(g.run, step, error))
-            break;
-        must_pack |= state_of(g.run, step)->must_pack;
-    }
-
-    bool is_open = step == end;
-    if (is_open && must_pack)
-        run_tasks(&g, threads, true);
-    if (is_open)
-        run_tasks(&g, threads, false);
-    while (step > g.steps)
-        if ((--step)->nest->kind == KERNEL_GEMM)
-            close_gemm(g.run, step, is_open);
-    return is_open;
+    return step->nest->kind != KERNEL_GEMM || open_gemm(r, step, error);
 }
 
-/* For a trace, the kernels of a bundle take turns, so that each has a time of its own. */
-static bool run_bundle(const run *r, const runtime_bundle *bundle, sw_error *error)
+static void close_step(const run *r, const runtime_step *step, bool has_run)
+{
+    if (step->nest->kind == KERNEL_GEMM)
+        close_gemm(r, step, has_run);
+}
+
+/* Of an open step: whether it has a weight to pack for keeping. */
+static bool lacks_pack(const run *r, const runtime_step *step)
+{
+    return step->nest->kind == KERNEL_GEMM && state_of(r, step)->pack &&
+           state_of(r, step)->must_pack;
+}
+
+static void run_solo(const run *r, const runtime_step *step)
 {
     trace *spans = r->graph->passes.trace;
+    int64_t start = spans ? trace_now() : 0;
+    solo s = {r, step};
 
-    if (!spans)
-        return run_region((region){r, bundle->steps, bundle->step_count}, bundle->threads, error);
-    for (int i = 0; i < bundle->step_count; i++) {
-        int64_t start = trace_now();
-        if (!run_region((region){r, &bundle->steps[i], 1}, bundle->threads, error))
-            return false;
-        trace_span(spans, "kernel", bundle->steps[i].nest->name, start, trace_now());
-    }
+    if (step->pack_tasks || lacks_pack(r, step))
+        pool_run(r->binding->threads, step->gemm->plan.pack_tasks, pack_solo, &s);
+    if (step->tasks == 1)
+        compute(r, step, 0, 0);
+    else
+        pool_run(r->binding->threads, step->tasks, compute_solo, &s);
+    if (spans)
+        trace_span(spans, "kernel", step->nest->name, start, trace_now());
+}
+
+static bool run_graph(run *r, sw_error *error)
+{
+    if (r->graph->rehearses)
+        return runtime_rehearse(r->binding, run_graph_task, r, r->graph->passes.trace, error);
+
+    pool_board board = pool_board_start(&r->binding->graph, r->board);
+    pool_run_graph(&board, run_graph_task, r);
     return true;
 }
 
-static bool run_bundles(const run *r, sw_error *error)
+/* The steps take turns for a trace, so that each has a time of its own; and when a weight must be
+ * packed, so that packs which the budget refuses do not pile up. */
+static bool run_steps(run *r, sw_error *error)
 {
     const runtime_binding *binding = r->binding;
-    uint64_t mode = pool_flush_subnormals();
+    const runtime_step *step = binding->steps, *opened = step, *end = step + binding->step_count;
+    bool as_graph = binding->graph.stage_count && (!r->graph->passes.trace || r->graph->rehearses);
     bool ok = true;
 
-    if (binding->threads > 1)
-        pool_hold(binding->threads);
-    for (int i = 0; ok && i < binding->bundle_count; i++)
-        ok = run_bundle(r, &binding->bundles[i], error);
-    if (binding->threads > 1)
-        pool_release(binding->threads);
+    while (as_graph && opened < end) {
+        ok = open_step(r, opened, error);
+        as_graph = ok && !lacks_pack(r, opened);
+        opened += ok;
+    }
+    if (as_graph)
+        ok = run_graph(r, error);
+    for (; ok && !as_graph && step < end; step++) {
+        if (step == opened && !(ok = open_step(r, step, error)))
+            break;
+        opened += step == opened;
+        run_solo(r, step);
+        close_step(r, step, true);
+    }
+    for (; step < opened; step++)
+        close_step(r, step, ok);
+    return ok;
+}
+
+static bool run_with_workers(run *r, sw_error *error)
+{
+    int threads = r->graph->rehearses ? 1 : r->binding->threads;
+    uint64_t mode = pool_flush_subnormals();
+
+    pool_hold(threads);
+
+    bool ok = run_steps(r, error);
+    pool_release(threads);
     pool_restore_float_mode(mode);
     return ok;
 }
@@ -350,6 +362,7 @@ static bool run_in_workspace(run *r, const ir_tensor *outputs, sw_error *error)
     int64_t addresses = reserve(&bytes, binding->place_count, sizeof *r->addresses);
     int64_t args = reserve(&bytes, binding->args.count, sizeof *r->args);
     int64_t gemms = reserve(&bytes, binding->step_count, sizeof *r->gemms);
+    int64_t board = reserve(&bytes, pool_board_bytes(&binding->graph), 1);
     int64_t seats = reserve(&bytes, binding->threads, binding->seat_bytes);
     int64_t temporaries = reserve(&bytes, binding->temporary_bytes, 1);
     char *workspace = runtime_take_workspace(r->graph->owner, bytes);
@@ -359,11 +372,12 @@ static bool run_in_workspace(run *r, const ir_tensor *outputs, sw_error *error)
     r->addresses = (char **)(workspace + addresses);
     r->args = (int64_t *)(workspace + args);
     r->gemms = (gemm_state *)(workspace + gemms);
+    r->board = workspace + board;
     r->seats = workspace + seats;
     r->temporaries = workspace + temporaries;
     find_addresses(r, outputs);
 
-    bool ok = run_bundles(r, error) && checks_pass(r, error);
+    bool ok = run_with_workers(r, error) && checks_pass(r, error);
     runtime_release(workspace);
     return ok;
 }

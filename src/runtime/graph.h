@@ -11,6 +11,7 @@ typedef struct {
     const char *name;
     pass_options passes; /* Without a dump prefix. */
     bool interprets;     /* The reference interpreter stands in for kernels. */
+    bool rehearses;
     int threads;
     const char *dump_folder;                              /* Its own, or NULL. */
     void (*warn)(const char *format, ...) BASE_PRINTF(1); /* Or NULL. */

@@ -99,6 +99,7 @@ static void prepare(void *state)
     graph->name = mem_string(arena, a->name, strlen(a->name));
     graph->passes = passes;
     graph->interprets = runtime_options_interpret(&a->session->options);
+    graph->rehearses = a->session->options.rehearses;
     graph->warn = a->session->options.warn;
     graph->threads = a->session->threads;
 

@@ -20,6 +20,7 @@ typedef struct {
     int precision; /* These three as in pass_options. */
     char mixlist[8192];
     bool check_overflow;
+    bool rehearses; /* See runtime/rehearse.h. Its name, _rehearse, is private and not listed. */
 } runtime_options;
 
 void runtime_options_init(runtime_options *options);

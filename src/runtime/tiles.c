@@ -10,16 +10,11 @@ static int64_t ceil_div(int64_t a, int64_t b)
     return (a - 1) / b + 1;
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Makes tiles about square, or as large as that if the other axis is too short. */
 static void cut_for_cache(runtime_axis *axis, const runtime_axis *other)
 {
     int64_t units_per_tile = ceil_div(VECTOR_UNIT, other->extent);
-    int64_t parts = least(ceil_div(axis->units, units_per_tile), MOST_PARTS);
+    int64_t parts = base_min(ceil_div(axis->units, units_per_tile), MOST_PARTS);
 
     if (parts > axis->parts)
         axis->parts = parts;
@@ -33,7 +28,7 @@ int64_t runtime_cut(const kernel_nest *nest, runtime_axis *axes, int64_t wanted)
         runtime_axis *axis = &axes[d];
         axis->unit = d == nest->vector_axis || d == nest->transposed_axis ? VECTOR_UNIT : 1;
         axis->units = ceil_div(axis->extent, axis->unit);
-        axis->parts = nest->turned_count ? axis->units : least(axis->units, wanted);
+        axis->parts = nest->turned_count ? axis->units : base_min(axis->units, wanted);
         wanted = ceil_div(wanted, axis->parts);
     }
     if (nest->transposed_axis >= 0 && nest->vector_axis >= 0) {
@@ -58,8 +53,8 @@ void runtime_tile(int rank, const runtime_axis *axes, int64_t number, int64_t *b
 
         int64_t part = number % axis->parts;
         number /= axis->parts;
-        bounds[2 * d] = axis->unit * runtime_share(axis->units, axis->parts, part);
+        bounds[2 * d] = axis->unit * base_share(axis->units, axis->parts, part);
         if (part + 1 < axis->parts)
-            bounds[2 * d + 1] = axis->unit * runtime_share(axis->units, axis->parts, part + 1);
+            bounds[2 * d + 1] = axis->unit * base_share(axis->units, axis->parts, part + 1);
     }
 }

@@ -2,6 +2,7 @@
 #ifndef RUNTIME_TILES_H
 #define RUNTIME_TILES_H
 
+#include "base/numbers.h"
 #include "kernel/program.h"
 
 /* An axis is cut into `parts` runs of whole units, as equal as can be. */
@@ -15,11 +16,5 @@ int64_t runtime_cut(const kernel_nest *nest, runtime_axis *axes, int64_t wanted)
 
 /* The bounds of a tile, as a body takes them. Tiles are numbered in row-major order. */
 void runtime_tile(int rank, const runtime_axis *axes, int64_t number, int64_t *bounds);
-
-/* Where part i starts when `count` things are dealt into `parts`, with i up to `parts`. */
-static inline int64_t runtime_share(int64_t count, int64_t parts, int64_t i)
-{
-    return count / parts * i + count % parts * i / parts;
-}
 
 #endif

@@ -279,7 +279,8 @@ typedef struct {
     char name[64];
 } engine;
 
-static engine start(int seed, const char *isa, const char *level, const char *threads)
+static engine start(int seed, const char *isa, const char *level, const char *threads,
+                    bool rehearses)
 {
     runtime_options options;
     sw_error error;
@@ -288,6 +289,7 @@ static engine start(int seed, const char *isa, const char *level, const char *th
 
     snprintf(e.name, sizeof e.name, "seed %d, %s, level %s", seed, isa, level);
     runtime_options_init(&options);
+    options.rehearses = rehearses;
     bool ok = runtime_options_set(&options, "isa", isa, &error) &&
               runtime_options_set(&options, "level", level, &error) &&
               runtime_options_set(&options, "threads", threads, &error) &&
@@ -343,16 +345,22 @@ static int first_seed = 1, seed_count = 150;
 
 static void random_graphs(mem_arena *arena)
 {
+    /* With such short tasks, these small graphs are cut as finely as large ones. */
+    static const cpu_machine machines[] = {
+        {16 << 10, 128 << 10, 1}, {128 << 10, 4 << 20, 8}, {48 << 10, 1280 << 10, 60}};
+    const cpu_machine real = cpu_imagine(machines[0]);
+
     for (int seed = first_seed; seed < first_seed + seed_count; seed++) {
         engine engines[CPU_ISA_COUNT + 2];
         uint64_t random = (uint64_t)seed;
         int count = 0;
 
-        engines[count++] = start(seed, "reference", "1", "1");
-        engines[count++] = start(seed, "auto", seed % 2 ? "0" : "2", "1");
+        cpu_imagine(seed % 5 ? machines[seed % BASE_COUNT(machines)] : real);
+        engines[count++] = start(seed, "reference", "1", "1", false);
+        engines[count++] = start(seed, "auto", seed % 2 ? "0" : "2", "7", true);
         for (int isa = 0; isa <= (int)cpu_best_isa(); isa++)
-            engines[count++] =
-                start(seed, cpu_target((cpu_isa)isa)->name, "3", seed % 2 ? "1" : "3");
+            engines[count++] = start(seed, cpu_target((cpu_isa)isa)->name, "3",
+                                     seed % 2 && isa ? "64" : "3", seed % 2);
         for (int call = 0; call < 3; call++) {
             ir_tensor inputs[INPUTS];
             make_inputs(arena, &random, inputs);

@@ -136,6 +136,8 @@ typedef struct {
     unsigned char *visits;
 } run;
 
+static _Thread_local int64_t first_row, last_row; /* That the running task is said to use. */
+
 /* An epilogue that copies its tile to the result. */
 static void copy_tile(const int64_t *args, const int64_t *tile, const void *self)
 {
@@ -151,6 +153,7 @@ static void copy_tile(const int64_t *args, const int64_t *tile, const void *self
     memcpy(&first, &tile[4], sizeof first);
     CHECK(args == &r->plan.tasks, "wrong arguments");
     CHECK(tile[0] < tile[1] && tile[1] <= g->m && tile[2] < tile[3] && tile[3] <= g->n, "bounds");
+    CHECK(batch * g->m + tile[0] >= first_row && batch * g->m + tile[1] - 1 <= last_row, "rows");
     for (int64_t i = tile[0]; i < tile[1]; i++) {
         int64_t at = (batch * g->m + i) * g->n;
         memcpy(r->result + (at + tile[2]) * size, first + (i - tile[0]) * tile[5],
@@ -164,6 +167,7 @@ static void run_task(void *context, int64_t task, int seat)
 {
     run *r = context;
 
+    r->target->rows_of_gemm(&r->plan, task, &first_row, &last_row);
     r->target->run_gemm(&r->plan, &r->data, task, r->scratch[seat]);
 }
 
@@ -262,6 +266,12 @@ static bool same_bits(const kernel_gemm *g, const char *x, const char *y)
 static void check_product(kernel_gemm g, int64_t special)
 {
     static const int threads[] = {1, 2, 3, 64};
+    static const cpu_machine machines[] = {{32 << 10, 512 << 10, 6000},
+                                           {16 << 10, 128 << 10, 6000},
+                                           {48 << 10, 2 << 20, 50},
+                                           {128 << 10, 4 << 20, 6000},
+                                           {64 << 10, 1 << 20, 6000}};
+    static int plans;
     mem_arena arena = {0};
     operand a = make_operand(&arena, &g, &g.a, g.m, g.k, special);
     operand b = make_operand(&arena, &g, &g.b, g.k, g.n, special);
@@ -278,7 +288,9 @@ static void check_product(kernel_gemm g, int64_t special)
             g.b_is_kept = way & 1;
             g.has_epilogue = way & 2;
             g.rounds_b = b.wide && pick(2);
+            cpu_machine real = cpu_imagine(machines[plans++ % BASE_COUNT(machines)]);
             const char *got = multiply(&arena, target, &g, &a, &b, threads[(way + turn) % 4]);
+            cpu_imagine(real);
             if (first)
                 CHECK(same_bits(&g, first, got), "%s, %s, way %d", target->name, name, way);
             else

@@ -1,4 +1,5 @@
-#include "base/pool.h"
+#include "base/numbers.h"
+#include "base/pool_graph.h"
 #include "check.h"
 
 #include <float.h>
@@ -6,6 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -75,6 +77,88 @@ static void concurrent_callers(mem_arena *arena)
     }
 }
 
+/* Each stage has the same rows. A task adds up its neighbourhood in an earlier stage, without
+ * atomics, so a sanitizer sees a task that starts too soon. */
+enum { STAGES = 40, ROWS = 200 };
+
+typedef struct {
+    pool_stage stages[STAGES];
+    pool_need needs[STAGES];
+    pool_range points[STAGES][ROWS];
+    unsigned values[STAGES][ROWS];
+} stencil;
+
+static void add_neighbours(void *context, pool_place place, int seat)
+{
+    stencil *s = context;
+    const pool_need *need = &s->needs[place.stage];
+    pool_range rows = s->points[place.stage][place.task];
+
+    for (int64_t row = rows.first; row <= rows.last; row++) {
+        unsigned sum = (unsigned)row;
+        for (int64_t i = row - (int)need->high; place.stage && i <= row + (int)need->high; i++)
+            if (i >= 0 && i < ROWS)
+                sum += s->values[need->stage][need->is_whole ? ROWS - 1 - i : i];
+        s->values[place.stage][row] += sum;
+    }
+}
+
+static void make_stencil(stencil *s, int seats, int round)
+{
+    for (int i = 0; i < STAGES; i++) {
+        int mix = round * 31 + i * i * 7, reach = mix % 3;
+        int tasks = 1 + mix % (int)base_min(i % 3 ? ROWS : 4, (int64_t)seats * POOL_MOST_IN_SHARE);
+        s->needs[i] =
+            (pool_need){(int)base_max(i - 1 - mix % 9, 0), mix % 5 == 0, 1, -reach, reach};
+        s->stages[i] = (pool_stage){tasks, mix % seats, i > 0, &s->needs[i], s->points[i]};
+        if (i - s->needs[i].stage > 6) /* The window covers it. */
+            s->stages[i].need_count = 0;
+        for (int task = 0; task < tasks; task++)
+            s->points[i][task] = (pool_range){ROWS * task / tasks, ROWS * (task + 1) / tasks - 1};
+    }
+}
+
+static void tasks_wait_for_their_needs(mem_arena *arena)
+{
+    for (int round = 0; round < 60; round++) {
+        stencil *got = MEM_NEW(arena, stencil, 1), *want = MEM_NEW(arena, stencil, 1);
+        pool_graph graph = {round % 10 ? 1 + round % MAX_THREADS : 64, STAGES, 6, got->stages};
+        void *memory = aligned_alloc(POOL_LINE, (size_t)pool_board_bytes(&graph));
+        pool_board board = pool_board_start(&graph, memory);
+
+        make_stencil(got, graph.seats, round);
+        make_stencil(want, graph.seats, round);
+        pool_run_graph(&board, add_neighbours, got);
+        free(memory);
+        for (int stage = 0; stage < STAGES; stage++)
+            for (int task = 0; task < want->stages[stage].tasks; task++)
+                add_neighbours(want, (pool_place){stage, task}, 0);
+        CHECK(!memcmp(got->values, want->values, sizeof got->values), "round %d", round);
+    }
+}
+
+/* Seat 1 never ends its first task, and seat 2 never comes. */
+static void a_seat_keeps_its_rows_then_steals(mem_arena *arena)
+{
+    static const pool_range points[] = {{0, 9}, {10, 19}, {20, 29}};
+    static const pool_need same_rows = {0, false, 1, 0, 0};
+    static const pool_stage stages[] = {{3, .points = points}, {3, 0, 1, &same_rows, points}};
+    static const pool_place order[] = {{0, 0}, {1, 0}, {0, 2}, {1, 2}};
+    pool_graph graph = {3, 2, 8, stages};
+    void *memory = aligned_alloc(POOL_LINE, (size_t)pool_board_bytes(&graph));
+    pool_board board = pool_board_start(&graph, memory);
+    pool_place place;
+
+    CHECK(pool_claim_own(&board, 1, &place) && place.stage == 0 && place.task == 1, "its own");
+    for (int i = 0; i < BASE_COUNT(order); i++) {
+        bool found = pool_claim_own(&board, 0, &place) || pool_steal(&board, 0, &place);
+        CHECK(found && place.stage == order[i].stage && place.task == order[i].task, "turn %d", i);
+        pool_end_task(&board, place);
+    }
+    CHECK(!pool_claim_own(&board, 0, &place) && !pool_steal(&board, 0, &place), "it must wait");
+    free(memory);
+}
+
 /* Tasks that end only when all have begun, so each needs a thread of its own. */
 typedef struct {
     int count;
@@ -110,6 +194,10 @@ static void parked_workers_wake(mem_arena *arena)
     for (int count = 2; count <= MAX_THREADS; count++) {
         usleep(5000);
         CHECK(workers_meet(count), "%d threads", count);
+    }
+    for (int round = 0; round < 2; round++) {
+        usleep(5000);
+        CHECK(workers_meet(80), "where workers wake workers");
     }
 }
 
@@ -216,6 +304,8 @@ int main(void)
 {
     RUN(each_task_runs_once);
     RUN(concurrent_callers);
+    RUN(tasks_wait_for_their_needs);
+    RUN(a_seat_keeps_its_rows_then_steals);
     RUN(parked_workers_wake);
     RUN(a_stalled_run_blocks_no_other);
     RUN(a_child_gets_new_workers);

@@ -41,8 +41,14 @@ vir_ref nest_tile_word(const nest_addresses *a, int word)
     return vir_emit(a->b, VIR_TILE, VIR_INDEX, word, 0, NULL);
 }
 
-vir_ref nest_buffer(nest_addresses *a, int buffer)
+static void note_access(nest_addresses *a, int buffer, const sym *position, int size)
 {
+    VEC_PUSH(scratch(a), &a->accesses, (kernel_access){buffer, size, position});
+}
+
+vir_ref nest_buffer(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
+{
+    note_access(a, buffer, position, ir_dtype_size(dtype));
     return vir_emit(a->b, VIR_ARG, VIR_INDEX, argument(a, (kernel_arg){buffer, NULL}), 0, NULL);
 }
 
@@ -276,6 +282,7 @@ static bool turn(nest_addresses *a, int buffer, const sym *position, int size)
     if (offset->variables)
         return false;
 
+    note_access(a, buffer, position, size);
     operand.address = argument(a, (kernel_arg){buffer, NULL});
     operand.offset = size_argument(a, sym_times(offset, size));
     for (int loop = 0; loop < a->loop_count; loop++)
@@ -331,7 +338,7 @@ vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir
 
     nest_note_stream(a, buffer, position, dtype);
     if (!turn(a, buffer, position, ir_dtype_size(dtype)))
-        return nest_load(a, nest_buffer(a, buffer), position, dtype);
+        return nest_load(a, nest_buffer(a, buffer, position, dtype), position, dtype);
 
     vir_ref local = nest_tile_word(a, 2 * a->loop_count),
             pitch = nest_tile_word(a, 2 * a->loop_count + 1 + i);

@@ -9,7 +9,7 @@
 /* Constant inner loops of up to this many steps stay out of the box, for straight code. */
 enum { MOST_FIXED_STEPS = 2048 };
 enum { SHORTEST_TURNED_SIDE = 8 };
-enum { FEW_WEIGHTS = 9, WEIGHTS_IN_REGISTERS = 25, MOST_HELD_WEIGHTS = 128, LANES_IN_LINE = 16 };
+enum { FEW_WEIGHTS = 9, WORKING_REGISTERS = 7, MOST_HELD_WEIGHTS = 128, LANES_IN_LINE = 16 };
 
 typedef struct {
     nest_values values;
@@ -191,7 +191,7 @@ static void store_output(generator *s, int output, const sym *position)
         position = sym_add(position, part->offset);
     }
     nest_note_stream(a, buffer, position, n->dtype);
-    nest_store(a, nest_buffer(a, buffer), position, n->dtype, value);
+    nest_store(a, nest_buffer(a, buffer, position, n->dtype), position, n->dtype, value);
 }
 
 static bool is_outer(const generator *s, const ir_node *n)
@@ -398,7 +398,8 @@ static bool pays_to_hold_weights(const generator *s)
     double bytes = 2 * sym_typical(table) * ir_dtype_size(s->reduce->dtype);
     if (taps->low > FEW_WEIGHTS && bytes > (double)target->l1_bytes)
         return true;
-    return taps->low <= WEIGHTS_IN_REGISTERS && target->lanes >= LANES_IN_LINE && !skips;
+    return taps->low <= target->registers - WORKING_REGISTERS && target->lanes >= LANES_IN_LINE &&
+           !skips;
 }
 
 static const sym *work_of_point(const generator *s, const vir_program *program)
@@ -432,6 +433,9 @@ static void describe(const generator *s, const vir_program *program, kernel_nest
     nest->arg_count = a->args.count;
     nest->args =
         mem_copy(s->body->context->lasting, a->args.at, (size_t)a->args.count * sizeof *a->args.at);
+    nest->access_count = a->accesses.count;
+    nest->accesses = mem_copy(s->body->context->lasting, a->accesses.at,
+                              (size_t)a->accesses.count * sizeof *a->accesses.at);
     nest->local_bytes = s->values.local_bytes;
     nest->work = work_of_point(s, program);
     if (a->vector_loop < s->box_rank)

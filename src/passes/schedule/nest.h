@@ -53,6 +53,7 @@ typedef struct {
     vir_ref counters[KERNEL_MAX_LOOPS]; /* Of the open plain loops. */
     VEC(vir_ref) data;                  /* The values of the variables that nest_data_index made. */
     VEC(kernel_arg) args;
+    VEC(kernel_access) accesses;
 
     int turned_loop; /* Or -1. Operands that are contiguous along it are read from turned copies. */
     VEC(kernel_turned) turned;
@@ -72,7 +73,10 @@ const sym *nest_variable(const nest_addresses *a, int loop);
 const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit);
 
 vir_ref nest_tile_word(const nest_addresses *a, int word);
-vir_ref nest_buffer(nest_addresses *a, int buffer);
+
+/* The buffer's address, for an access at that position and no other. */
+vir_ref nest_buffer(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
+
 vir_ref nest_index(nest_addresses *a, const sym *s); /* s is the same in all lanes. */
 vir_ref nest_integer(nest_addresses *a, const sym *s, vir_type type);
 

@@ -171,6 +171,7 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
                            fused->origin.name),
         .bundle = (int)ir_int(fused, "bundle", 0),
         .buffer_count = count,
+        .written_count = body->outputs.count,
         .buffers = buffers,
         .local_bytes = ir_size(p->g, 0),
         .work = ir_size(p->g, 1),
