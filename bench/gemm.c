@@ -4,10 +4,12 @@
  *
  * The peak and the product are timed by turns, and each figure compares the fastest run of each.
  * With -b the float32 products are in bfloat16, and still count against float32's peak.
- * Other load on the machine distorts both.
+ * Other load on the machine distorts both. Operands lie in the engine's own buffers, as most do.
  * Fails if the float32 product of size 1024 is under 85% with a vector instruction set. */
 #include "base/pool.h"
 #include "cpu/cpu.h"
+#include "runtime/buffers.h"
+#include "runtime/session.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,9 +119,9 @@ typedef struct {
     char *scratch;
 } product;
 
-static void *random_array(ir_dtype dtype, int64_t bytes)
+static void *random_array(runtime_owner *owner, ir_dtype dtype, int64_t bytes)
 {
-    void *memory = aligned_alloc(64, (size_t)(bytes / 64 + 1) * 64);
+    void *memory = runtime_take(owner, bytes);
     unsigned state = 1;
 
     if (!memory)
@@ -201,14 +203,15 @@ static speeds measure(cpu_isa isa, const shape *s, int threads, double duration)
             operations = 2 * s->batch * s->m * s->n * s->k;
     product p = {.target = cpu_target(isa)};
     speeds best = {0, 0};
+    runtime_owner *owner = runtime_owner_new();
 
     p.target->plan_gemm(&p.plan, &g, threads);
     int64_t copies = p.plan.pack_tasks ? COLD_BYTES / p.plan.packed_bytes + 1 : 1;
-    void *a = random_array(g.dtype, s->batch * s->m * s->k * size);
-    void *b = random_array(g.dtype, s->batch * s->k * s->n * size);
-    void *c = random_array(g.dtype, s->batch * s->m * s->n * size);
-    char *packed = aligned_alloc(64, (size_t)(copies * p.plan.packed_bytes + 64));
-    p.scratch = random_array(g.dtype, threads * p.plan.scratch_bytes);
+    void *a = random_array(owner, g.dtype, s->batch * s->m * s->k * size);
+    void *b = random_array(owner, g.dtype, s->batch * s->k * s->n * size);
+    void *c = random_array(owner, g.dtype, s->batch * s->m * s->n * size);
+    char *packed = runtime_take(owner, copies * p.plan.packed_bytes);
+    p.scratch = random_array(owner, g.dtype, threads * p.plan.scratch_bytes);
     p.data = (kernel_gemm_data){a, b, .c = c, .epilogue = {copy_tile, &p}};
     for (int64_t i = 0; i < copies * p.plan.pack_tasks; i++) {
         p.data.packed = packed + i / p.plan.pack_tasks * p.plan.packed_bytes;
@@ -234,11 +237,12 @@ static speeds measure(cpu_isa isa, const shape *s, int threads, double duration)
         }
     }
     pool_release(threads);
-    free(a);
-    free(b);
-    free(c);
-    free(packed);
-    free(p.scratch);
+    runtime_release(a);
+    runtime_release(b);
+    runtime_release(c);
+    runtime_release(packed);
+    runtime_release(p.scratch);
+    runtime_owner_end(owner);
     return best;
 }
 

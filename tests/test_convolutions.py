@@ -93,6 +93,8 @@ def convolve(f: Form, x, w, dy):
 VOLUME = {"strides": (1, 1, 1), "dilations": (1, 1, 1)}
 FORMS = [
     Form((9, 7), (3, 3), 40, 70),
+    Form((13, 14), (3, 3), 40, 70),
+    Form((15, 11), (3, 3), 66, 32, padding="VALID", channels_first=True),
     Form((9, 8), (3, 3), 17, 16, strides=(2, 2)),
     Form((8, 9), (1, 1), 16, 24, strides=(2, 2)),
     Form((6, 5), (1, 1), 20, 33, padding="VALID"),

@@ -4,6 +4,7 @@
 #include "cpu/compile.h"
 #include "cpu/gemm.h"
 #include "cpu/routines.h"
+#include "cpu/winograd.h"
 
 #include <pthread.h>
 
@@ -89,6 +90,18 @@ static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *
     return cpu_round_up(from->count, typed->lanes) * from->step;
 }
 
+static void run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
+                     void *scratch)
+{
+    (cpu_layout_of(plan).winograd.patches ? cpu_run_winograd : cpu_run_gemm)(plan, data, task,
+                                                                             scratch);
+}
+
+static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last)
+{
+    (cpu_layout_of(plan).winograd.patches ? cpu_rows_of_winograd : cpu_rows_of_gemm)(plan, task, first, last);
+}
+
 /* Defines describe_<set>, and the functions that bind shared code to that set's kernels. */
 #define DEFINE_TARGET(isa, set, vector_registers)                                                  \
     static void plan_gemm_##set(kernel_gemm_plan *plan, const kernel_gemm *gemm, int threads)      \
@@ -117,8 +130,8 @@ static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *
                                        .compile = cpu_compile_##set,                               \
                                        .plan_gemm = plan_gemm_##set,                               \
                                        .pack_gemm = cpu_pack_gemm,                                 \
-                                       .run_gemm = cpu_run_gemm,                                   \
-                                       .rows_of_gemm = cpu_rows_of_gemm,                           \
+                                       .rows_of_gemm = rows_of_gemm,                           \
+                                       .run_gemm = run_gemm,                                       \
                                        .transpose = transpose_##set,                               \
                                        .plan_routine = cpu_plan_routine,                           \
                                        .run_routine = run_routine_##set};                          \

@@ -140,9 +140,8 @@ static cpu_block strip_of_a(const job *j, const block *at, int64_t k, int64_t ro
                        .stride = l->a_row};
 }
 
-/* Spreads the fetching of `next` over the microkernel calls for that many rows of `now`. */
-static void aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_block *next,
-                         int64_t size, int64_t rows, const cpu_block *now)
+void cpu_aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_block *next,
+                      int64_t size, int64_t rows, const cpu_block *now)
 {
     bool along_step = next->step == size && next->stride != size;
     int64_t runs = along_step ? next->count : next->depth;
@@ -184,7 +183,7 @@ static void aim_at_streams(job *j, const block *at, int64_t row, int64_t rows, c
                            .count = at->columns,
                            .step = args[s->row],
                            .stride = s->size};
-        aim_prefetch(&j->tile.ahead[CPU_AHEAD_STREAMS + i], &j->l, &lines, s->size, rows, b);
+        cpu_aim_prefetch(&j->tile.ahead[CPU_AHEAD_STREAMS + i], &j->l, &lines, s->size, rows, b);
     }
 }
 
@@ -300,7 +299,7 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
             t->a_rows = j->rows + row;
             t->c = c + row * t->c_row + column * l->size;
             if (row == 0 && column < j->unpacked)
-                l->kernels->packing_tile[rows - 1](t, b->at + column * l->size, b->step);
+                l->kernels->packing_tile[last][rows - 1](t, b->at + column * l->size, b->step);
             else
                 l->kernels->tile[last][rows - 1](t);
         }
@@ -391,8 +390,8 @@ static void aim_at_b(job *j, const block *at, const cpu_block *b, coming_slice n
     /* A single pass over one dense run is a job for the hardware's prefetcher. */
     bool dense = is_kept || coming.step == coming.count * l->size;
     if (coming.at != b->at && !(dense && at->rows <= j->l.height))
-        aim_prefetch(&j->tile.ahead[CPU_AHEAD_B], &j->l, &coming, is_kept ? l->size : l->b_size,
-                     at->rows, b);
+        cpu_aim_prefetch(&j->tile.ahead[CPU_AHEAD_B], &j->l, &coming, is_kept ? l->size : l->b_size,
+                         at->rows, b);
 }
 
 static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
@@ -418,7 +417,7 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
         if (prefetches_a && (more || (next.at && next.j == j))) {
             cpu_block coming =
                 more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next.at, next.k, 0);
-            aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->a_size, a.count, &b);
+            cpu_aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->a_size, a.count, &b);
         }
         if (l->streams_are_far && k + b.depth == j->gemm->k)
             aim_at_streams(j, at, row, a.count, &b);
@@ -456,7 +455,7 @@ static bool find_sequel(const job *j, const kernel_gemm_plan *plan, int64_t task
     if (!next || task + 1 != first_task(plan, j->l.seats, seat + 1))
         return false;
     start_job(sequel, next, j->data->next);
-    if (seat >= sequel->l.seats || sequel->l.swapped)
+    if (seat >= sequel->l.seats || sequel->l.swapped || sequel->l.winograd.patches)
         return false;
     cut(sequel->l.blocks, 1, next->tasks, first_task(next, sequel->l.seats, seat), &first, &count);
     seek(sequel, at, first);

@@ -13,7 +13,7 @@
  * by side is read in place, and anything else is rounded and paired as it is packed.
  *
  * Slices depend on k alone. An element is the sum, in order, of its slices' sums, so no choice of
- * blocks, tiles or packing changes its bits. */
+ * blocks, tiles or packing changes its bits. Some convolutions run otherwise: see winograd.h. */
 #ifndef CPU_GEMM_H
 #define CPU_GEMM_H
 
@@ -47,6 +47,9 @@ typedef struct {
     int32_t a_scratch, c_scratch;        /* Offsets. b's part comes first. */
     int32_t c_row;                       /* Bytes, in the scratch. */
     int32_t seats;                       /* Each starts with an even share of the tasks. */
+    struct {
+        int32_t patches, columns; /* Of a task; 0 if the product is direct. See winograd.h. */
+    } winograd;
     uint8_t a_access, b_access;
     uint8_t batch_rank;           /* The axes that are left. */
     uint8_t size, a_size, b_size; /* Bytes in a lane, and in an element of each operand. */
@@ -79,6 +82,10 @@ static inline int64_t cpu_pad_to_vectors(const cpu_gemm_layout *l, int64_t count
  * count from first * step, for a step in bytes and elements of that size. */
 int cpu_find_runs(cpu_run *runs, const kernel_wraps *wraps, int64_t first, int64_t count,
                   int64_t step, int64_t size);
+
+/* Spreads the fetching of `next` over the microkernel calls for that many rows of `now`. */
+void cpu_aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_block *next,
+                      int64_t size, int64_t rows, const cpu_block *now);
 
 /* As the kernels' pack, for a slice that starts at depth k of an axis with those wraps. */
 void cpu_pack_slice(const cpu_gemm_layout *l, char *to, const cpu_block *from, int64_t width,

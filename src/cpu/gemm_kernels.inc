@@ -5,11 +5,12 @@
 #define GROUP (16 / ELEMENT_BYTES) /* Shuffles within 16 bytes are the cheap ones. */
 
 #define DEFINE_PACKING_TILE(vectors, rows)                                                         \
-    static void TYPED(packing_tile_##rows)(cpu_tile * t, const char *from, int64_t step)           \
+    static void TYPED(packing_tile_##vectors##_##rows)(cpu_tile * t, const char *from, int64_t step) \
     {                                                                                              \
         TYPED(tile)(t, vectors, rows, from, step, true);                                           \
     }
-PANEL_ROWS(DEFINE_PACKING_TILE, PANEL_VECTORS)
+#define DEFINE_PACKING_TILES(vectors, rows) ROWS_##rows(DEFINE_PACKING_TILE, vectors)
+EACH_PANEL(DEFINE_PACKING_TILES)
 
 /* Packing. */
 
@@ -246,17 +247,24 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
     }
 }
 
-#define LIST_PACKING_TILE(vectors, rows) TYPED(packing_tile_##rows),
+#define LIST_PACKING_TILE(vectors, rows)                                                           \
+    [(vectors)-1][(rows)-1] = TYPED(packing_tile_##vectors##_##rows),
+#define LIST_PACKING_TILES(vectors, rows) ROWS_##rows(LIST_PACKING_TILE, vectors)
+
+#if ELEMENT_BYTES == 4
+#include "cpu/winograd_kernels.inc"
+#endif
 
 static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     TILE_FIELDS,
     .span = 1,
-    .packing_tile = {PANEL_ROWS(LIST_PACKING_TILE, PANEL_VECTORS)},
+    .packing_tile = {EACH_PANEL(LIST_PACKING_TILES)},
     .pack = TYPED(pack),
     .pack_rows = TYPED(pack_rows),
     .dots = TYPED(dots),
 #if ELEMENT_BYTES == 4
     .round = round_panels,
+    .winograd = &winograd_kernels,
 #endif
 };
 

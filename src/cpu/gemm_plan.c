@@ -1,5 +1,5 @@
 /* Chooses a GEMM's tiles, blocks and tasks, and what it packs. */
-#include "cpu/gemm.h"
+#include "cpu/winograd.h"
 
 #include <stdlib.h>
 
@@ -63,11 +63,17 @@ static void orient(cpu_gemm_layout *l, const kernel_gemm *g)
 
 /* A kept b needs a width that follows from n alone. Otherwise a row or two take the widest tile
  * that there is, to have enough sums under way and to read b in long runs. */
-static void choose_tile(cpu_gemm_layout *l, bool kept)
+static void choose_tile(cpu_gemm_layout *l, bool kept, bool winograd)
 {
     const cpu_gemm_kernels *kernels = l->kernels;
     int64_t needed = cpu_parts(l->n, kernels->lanes);
     int64_t vectors = needed > kernels->max_vectors ? kernels->panel_vectors : needed;
+
+    /* A wider and lower tile loads less for each multiply-add, which counts when a busy thread
+     * shares the core. It would use too little of each line of a transposed a. */
+    if (vectors < needed && needed % (vectors + 1) == 0 && kernels->packing_tile[vectors][0] &&
+        (kept || (l->a_step == l->a_size && !winograd)))
+        vectors++;
 
     while (!kept && 2 * vectors <= cpu_min(needed, CPU_TILE_VECTORS) &&
            kernels->rows[2 * vectors - 1] >= l->m)
@@ -104,7 +110,7 @@ static cpu_access choose_b_access(const cpu_gemm_layout *l, const kernel_target 
 static bool can_pack_in_passing(const cpu_gemm_layout *l, const kernel_gemm *g)
 {
     return l->b_access == CPU_PACKED && !g->b.row_wraps.count && l->b_column == l->size &&
-           l->a_size == l->size && l->width == l->kernels->panel_vectors * l->kernels->lanes;
+           l->a_size == l->size && l->kernels->packing_tile[l->width / l->kernels->lanes - 1][0];
 }
 
 static bool lies_in_pairs(const kernel_gemm *g)
@@ -310,8 +316,10 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     gemm = &plan->gemm;
     fold_batch(&l, gemm);
     orient(&l, gemm);
-    bool dots = !wraps(gemm) && suits_dots(&l, gemm->k), kept = gemm->b_is_kept && !l.swapped;
-    choose_tile(&l, kept);
+    bool dots = !wraps(gemm) && suits_dots(&l, gemm->k);
+    bool winograd = cpu_suits_winograd(gemm);
+    bool kept = gemm->b_is_kept && !l.swapped && !winograd;
+    choose_tile(&l, kept, winograd);
     /* Even slices, which start on cache lines. */
     int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE * l.kernels->span);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
@@ -332,5 +340,7 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
                         (double)l.m * (double)l.n * l.size > (double)target->l2_bytes / 4;
     if (l.b_access == CPU_KEPT)
         plan_packing(plan, &l);
+    if (winograd)
+        cpu_plan_winograd(target, plan, &l, threads);
     memcpy(plan->detail, &l, sizeof l);
 }

@@ -56,6 +56,21 @@ typedef struct {
     int64_t depth, count, step, stride;
 } cpu_block;
 
+enum { CPU_WINOGRAD_PLANES = 16 };
+
+/* See winograd.h. Planes are `plane` bytes apart, and hold whole vectors. */
+typedef struct {
+    /* From the 4x4 pixels at rows[y] + columns[x]. */
+    void (*spread_input)(char *to, int64_t plane, const char *const rows[4],
+                         const int64_t columns[4], int64_t channels);
+
+    /* In place, from the taps in the first 9 planes. */
+    void (*spread_filter)(char *planes, int64_t plane, int64_t bytes);
+
+    /* Writes two results of that many bytes to each row. True only if all are finite. */
+    bool (*join_sums)(char *top, char *bottom, int64_t bytes, const char *sums, int64_t plane);
+} cpu_winograd_kernels;
+
 typedef struct {
     int lanes, stretch;
     int span; /* Elements of depth in a step: 2 where each lane holds a pair of bfloat16. */
@@ -63,10 +78,11 @@ typedef struct {
     int rows[CPU_TILE_VECTORS];     /* Of the tallest tile, by vectors - 1; or 0. */
     void (*tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile); /* By vectors - 1, rows - 1. */
 
-    /* Likewise with panel_vectors, for a panel that is not packed yet: it reads steps that far
-     * apart from `from`, and writes them to the tile's b, which the multiply-adds leave time for.
-     */
-    void (*packing_tile[CPU_TILE_ROWS])(cpu_tile *tile, const char *from, int64_t step);
+    /* Likewise for the widths that suit wide products, and a panel that is not packed yet: it reads
+     * steps that far apart from `from`, and writes them to the tile's b, which the multiply-adds
+     * leave time for. */
+    void (*packing_tile[CPU_TILE_VECTORS][CPU_TILE_ROWS])(cpu_tile *tile, const char *from,
+                                                          int64_t step);
 
     /* Cuts the block into panels of `width` elements, a multiple of lanes, and writes each as
      * [depth][width]. The last is only as many vectors wide as it needs, and is padded with 0. */
@@ -85,6 +101,8 @@ typedef struct {
     /* Only with a span of 2, which has nothing else but `pack` for float32. Writes a block that is
      * dense along its count as one panel of pairs, rounding it if it is float32. */
     void (*pair)(void *to, const cpu_block *from);
+
+    const cpu_winograd_kernels *winograd; /* Only for float32. */
 } cpu_gemm_kernels;
 
 /* Scans `count` adjacent lines of `length` elements. `step` leads to a line's next element.

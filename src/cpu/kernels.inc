@@ -5,7 +5,7 @@
  *                               the vectors, and lists of f(lane, x)
  *   EACH_TILE(f)                f(vectors, rows) for the tallest tile of each width
  *   PANEL_VECTORS, MAX_VECTORS, STRETCH     see cpu_gemm_kernels
-*   PANEL_ROWS                  the ROWS_ macro for the tallest tile with PANEL_VECTORS
+ *   EACH_PANEL(f)               likewise for those that suit wide products
  *   widen_f16, widen_bf16       load a whole vec_f32
  *   multiply_halves             the 64-bit products of the low halves of 64-bit lanes
  *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch

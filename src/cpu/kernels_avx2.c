@@ -17,7 +17,7 @@
 #define F32_LANES(f, x) F64_LANES(f, x), f(4, x), f(5, x), f(6, x), f(7, x)
 #define EACH_TILE(f) f(1, 8) f(2, 6) f(3, 4) f(4, 2) f(5, 1) f(6, 1) f(7, 1) f(8, 1)
 #define PANEL_VECTORS 2
-#define PANEL_ROWS ROWS_6
+#define EACH_PANEL(f) f(2, 6) f(3, 4)
 #define MAX_VECTORS 3
 #define STRETCH 32
 

@@ -19,7 +19,7 @@
     F64_LANES(f, x), f(8, x), f(9, x), f(10, x), f(11, x), f(12, x), f(13, x), f(14, x), f(15, x)
 #define EACH_TILE(f) f(1, 8) f(2, 8) f(3, 8) f(4, 6) f(5, 5)
 #define PANEL_VECTORS 4
-#define PANEL_ROWS ROWS_6
+#define EACH_PANEL(f) f(4, 6)
 #define MAX_VECTORS 5
 #define STRETCH 16
 

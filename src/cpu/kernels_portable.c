@@ -9,7 +9,7 @@
 #define F32_LANES(f, x) F64_LANES(f, x), f(2, x), f(3, x)
 #define EACH_TILE(f) f(1, 8) f(2, 4)
 #define PANEL_VECTORS 2
-#define PANEL_ROWS ROWS_4
+#define EACH_PANEL(f) f(2, 4)
 #define MAX_VECTORS 2
 #define STRETCH 64
 

@@ -50,7 +50,7 @@ typedef struct {
     /* If pack_tasks is not 0, the tasks read b's packed form, which those must have made. With
      * b_is_kept, that form depends only on the target, dtype, n, k, and b's own batch sizes. */
     int64_t pack_tasks, packed_bytes;
-    int64_t detail[16]; /* The target's own. */
+    int64_t detail[18]; /* The target's own. */
 } kernel_gemm_plan;
 
 enum { KERNEL_MAX_STREAMS = 2 };

@@ -1,6 +1,7 @@
 #include "base/pool.h"
 #include "check.h"
 #include "cpu/cpu.h"
+#include "cpu/winograd.h"
 #include "pick.h"
 
 #include <math.h>
@@ -394,6 +395,46 @@ static void wrapping_operands(mem_arena *arena)
     }
 }
 
+/* 3x3 windows at stride 1. A turned filter is that of an input's gradient. */
+static kernel_gemm convolution(int64_t images, int64_t height, int64_t width, int64_t channels,
+                               int64_t n, bool is_turned)
+{
+    int64_t row = (width + 2 + pick(2)) * channels;
+    kernel_gemm g = {IR_F32,
+                     .m = images * height * width,
+                     .n = n,
+                     .k = 9 * channels,
+                     .a = {.row = channels, .column = 1},
+                     .b = {.row = n, .column = 1}};
+
+    g.a.column_wraps = (kernel_wraps){1, {3 * channels}, {row - 3 * channels}};
+    g.a.row_wraps = (kernel_wraps){
+        images > 1 ? 2 : 1, {width, height * width}, {row - width * channels, 2 * row}};
+    if (is_turned)
+        g.b = (kernel_strides){
+            .row = 1, .column = channels, .row_wraps = {1, {channels}, {-(n + 1) * channels}}};
+    return g;
+}
+
+static void winograd_convolutions(mem_arena *arena)
+{
+    static const int64_t sizes[][5] = {
+        {1, 12, 12, 32, 32}, {3, 7, 9, 70, 48},    {1, 4, 47, 32, 81},
+        {2, 13, 13, 33, 40}, {1, 12, 10, 130, 70},
+    };
+
+    for (int i = 0; i < 2 * BASE_COUNT(sizes); i++) {
+        const int64_t *s = sizes[i / 2];
+        kernel_gemm g = convolution(s[0], s[1], s[2], s[3], s[4], i % 2);
+        CHECK(cpu_suits_winograd(&g), "case %d is direct", i);
+        check_product(g, i % 4 == 1 || i % 4 == 2 ? 2 * g.k : 0);
+    }
+
+    kernel_gemm strided = convolution(1, 12, 12, 32, 32, false);
+    strided.a.row_wraps.jump[0] += strided.a.column_wraps.jump[0] + 96;
+    CHECK(!cpu_suits_winograd(&strided), "rows at stride 2");
+}
+
 /* Large enough for several blocks, slices and tasks. */
 static void large_products(mem_arena *arena)
 {
@@ -476,6 +517,7 @@ int main(void)
     RUN(every_tile);
     RUN(random_products);
     RUN(wrapping_operands);
+    RUN(winograd_convolutions);
     RUN(large_products);
     RUN(crowded_strides);
     RUN(strided_heads);
