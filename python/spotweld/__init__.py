@@ -20,7 +20,7 @@ from spotweld._scopes import (
     recompute_scope,
     without_compile_scope,
 )
-from spotweld._switch import config_proto, disable, enable, stats
+from spotweld._switch import config_proto, disable, enable, function, stats
 
 __version__ = version()
 npu_config_proto = config_proto
@@ -37,6 +37,7 @@ __all__ = [
     "disable",
     "disable_autofuse",
     "enable",
+    "function",
     "gradients_scope",
     "keep_dtype_scope",
     "npu_config_proto",

@@ -1,34 +1,52 @@
 """Remembers which trace of a `tf.function` serves which argument types.
 
 TensorFlow works that out again on each call, at about 50 microseconds for each argument, which is
-longer than many compiled steps take. Only eager calls are remembered, whose arguments are tensors
-and Python literals, alone or in tuples, lists and dicts. The trace is still TensorFlow's choice.
+longer than many compiled steps take. Only eager calls are remembered, whose arguments are tensors,
+arrays and Python literals, alone or in tuples, lists and dicts. The trace is TensorFlow's choice.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import weakref
 from collections.abc import Callable
 from enum import Enum
 from typing import Any, NamedTuple
 
-from tensorflow.python.eager import context, record
+import numpy as np
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import cancellation, context, core
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
+    eager_function_run,
     function_context,
     function_type_utils,
+    polymorphic_function,
     tracing_compilation,
 )
-from tensorflow.python.framework import dtypes, errors, ops
+from tensorflow.python.framework import constant_op, dtypes, errors, ops, tensor_spec
 from tensorflow.python.framework.ops import EagerTensor
+from tensorflow.python.profiler import trace as profiler
+from tensorflow.python.util import nest
+
+from spotweld import _direct, _function, _library, _lifetime
 
 MOST_KEYS = 256
+MOST_REPORTED = polymorphic_function.FREQUENT_TRACING_WARNING_MAX_CALL_HISTORY
 LITERALS = frozenset((type(None), bool, int, float, str))
+_EAGER = frozenset((EagerTensor,))
 
 
 class _Choice(NamedTuple):
     trace: weakref.ref[Any]
-    order: list[int]  # Which of the call's tensors each input of the trace is.
+    order: list[int] | None  # Which of the call's tensors each input of the trace is, unless plain.
+    takes_arrays: bool
+    name: str  # From here on, how TensorFlow runs the trace.
+    attrs: tuple[Any, ...]
+    outputs: int
+    gives_one_tensor: bool
+    pack: Callable[[list[Any]], Any]
 
 
 class _Unchosen(Enum):
@@ -36,8 +54,21 @@ class _Unchosen(Enum):
     REFUSED = 1
 
 
-_Memory = dict[tuple[Any, ...], "_Choice | _Unchosen"]
-_memories: weakref.WeakKeyDictionary[Any, _Memory] = weakref.WeakKeyDictionary()
+class _Memory:
+    """Of one function."""
+
+    def __init__(self) -> None:
+        self.choices: dict[tuple[Any, ...], _Choice | _Unchosen] = {}
+        self.is_wanted = False
+        self.unreported = 0  # Short calls. TensorFlow warns if too few came without a trace.
+        self.watch: weakref.ref[Any] | None = None  # Drops the memory with the function.
+
+
+_memories: dict[int, _Memory] = {}  # By the function's id.
+_is_on = False
+_retracing = polymorphic_function._frequent_tracing_detector_manager
+# A profile shows each call. Older versions of TensorFlow have a flag for it.
+_is_profiled = profiler.enabled if callable(profiler.enabled) else lambda: profiler.enabled
 
 
 def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
@@ -49,7 +80,10 @@ def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
             tensors.append(value)
         elif kind in LITERALS:
             key += kind, value
-        elif kind is tuple or kind is list:
+        elif kind is np.ndarray and value.dtype.kind in "biuf":
+            key += kind, value.dtype, value.shape
+            tensors.append(value)
+        elif kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             key += kind, len(value)
             if not _describe(value, key, tensors):
                 return False
@@ -65,10 +99,16 @@ def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
     return True
 
 
-def _look_up(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tensors: list[Any]
-) -> _Choice | _Unchosen:
+def _as_tensor(value: Any) -> Any:
+    return constant_op.constant(value) if type(value) is np.ndarray else value
+
+
+def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Choice | _Unchosen:
     """The trace that has just run, if it took the tensors as they are and depends on no more."""
+    tensors: list[Any] = []
+    takes_arrays = np.ndarray in map(type, nest.flatten((args, kwargs)))
+    args, values = nest.map_structure(_as_tensor, (args, list(kwargs.values())))
+    _describe((*args, *values), [], tensors)
     if (
         function._function_captures.capture_types
         or any(tensor.dtype in (dtypes.resource, dtypes.variant) for tensor in tensors)
@@ -84,56 +124,131 @@ def _look_up(
         if function._created_variables
         else function._variable_creation_config
     )
-    whole = function_type_utils.canonicalize_function_inputs(
-        args, kwargs, function._function_type, function._default_values, function._is_pure
-    )
+    try:
+        whole = function_type_utils.canonicalize_function_inputs(
+            args,
+            dict(zip(kwargs, values)),
+            function._function_type,
+            function._default_values,
+            function._is_pure,
+        )
+    except TypeError:  # The signature converts an array to another dtype.
+        return _Unchosen.REFUSED
     trace = tracing_compilation.trace_function(whole.args, whole.kwargs, config)
     taken = trace.function_type.unpack_inputs(trace.function_type.bind(*whole.args, **whole.kwargs))
     if sorted(map(id, taken)) != sorted(places):
         return _Unchosen.REFUSED
-    return _Choice(weakref.ref(trace), [places[id(tensor)] for tensor in taken])
+    order = [places[id(tensor)] for tensor in taken]
+    compiled = trace._inference_function
+    output = compiled.function_type.output
+    name, caller = compiled.name, compiled._bound_context
+    if isinstance(caller, _function.Caller):
+        name, caller = caller.route(name)
+    attrs = caller.function_call_options.as_attrs()
+    return _Choice(
+        weakref.ref(trace),
+        None if order == sorted(order) else order,
+        takes_arrays,
+        name.decode(),
+        tuple(itertools.chain(*attrs.items())),
+        len(compiled.function_type.flat_outputs),
+        type(output) is tensor_spec.TensorSpec and not output.dtype._handle_data,
+        compiled.function_type.pack_output,
+    )
 
 
-def _run(trace: Any, inputs: list[Any]) -> Any:
-    """Does what `_call_flat` comes down to when nothing watches the call."""
-    captured = trace._captured_inputs
-    if (
-        record.could_possibly_record()
-        or ops.get_default_graph().building_function
-        or not set(map(type, captured)) <= {EagerTensor}
-    ):
+def switch(*, is_on: bool) -> None:
+    """Sets `short_calls` for plain functions. Must follow each change of the overlay."""
+    global _is_on
+    _is_on = is_on
+    _memories.clear()
+
+
+def _new_memory(function: Any) -> _Memory:
+    own, memory, place = _function.settings_of.get(function), _Memory(), id(function)
+    _memories[place] = memory  # First, so that a switch on another thread drops it.
+    memory.watch = weakref.ref(function, functools.partial(_memories.pop, place))
+    memory.is_wanted = own.short_calls if own else _is_on
+    return memory
+
+
+def _fail(choice: _Choice, trace: Any, inputs: list[Any], error: Exception) -> Any:
+    if choice.name.encode() == _direct.OP:  # It has had no effect.
         return trace._call_flat(inputs, trace.captured_inputs)
-
-    function = trace._inference_function
-    kind = function.function_type
-    try:
-        outputs = function._bound_context.call_function(
-            function.name, inputs + captured, len(kind.flat_outputs)
-        )
-    except errors.OpError:
-        with atomic_function.InterpolateRuntimeError(function):  # Adds the user's source lines.
-            raise
-    return kind.pack_output(outputs)
+    with atomic_function.InterpolateRuntimeError(trace._inference_function):  # Adds source lines.
+        known = error if isinstance(error, errors.OpError) else core._status_to_exception(error)
+        raise known from None
 
 
 def call(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Stands in for `Function._call`."""
-    traces = function._function_cache
-    count = len(traces)  # A new trace may suit old arguments better.
-    parts: list[Any] = [count, *kwargs]
-    tensors: list[Any] = []
-    if not context.executing_eagerly() or not _describe((*args, *kwargs.values()), parts, tensors):
+    """Stands in for `Function.__call__`.
+
+    The thread has slept during the last call, so all of this runs cold, at microseconds for each
+    Python function. Hence it is one function, and reads fields rather than TensorFlow's accessors.
+    """
+    if _lifetime.current is not None:  # A first call may run the initializers of variables too.
+        with _lifetime.one_run():
+            return original(function, *args, **kwargs)
+
+    memory = _memories.get(id(function)) or _new_memory(function)
+    eager = context._context or context.context()
+    thread = eager._thread_local_data
+    options = thread.function_call_options  # None until the thread's first call.
+    graph = ops._default_graph_stack.get_default()
+    if (
+        not (memory.is_wanted and options and thread.is_eager)
+        or graph._building_function
+        or eager_function_run.RUN_FUNCTIONS_EAGERLY
+        or _is_profiled()
+    ):
         return original(function, *args, **kwargs)
 
-    key = (function_context.make_function_context(), *parts)
-    memory = _memories.setdefault(function, {})
-    known = memory.get(key)
-    if type(known) is _Choice and (trace := known.trace()) is not None:
-        return _run(trace, [tensors[place] for place in known.order])
+    traces = function._function_cache._primary
+    count = len(traces)  # A new trace may suit old arguments better.
+    device = thread.device_name
+    parts = [count, device, options._config_proto_serialized, options._executor_type, *kwargs]
+    tensors: list[Any] = []
+    if not _describe((*args, *kwargs.values()) if kwargs else args, parts, tensors):
+        return original(function, *args, **kwargs)
+    if graph._distribution_strategy_stack:
+        parts.append(function_context.make_function_context())  # Otherwise it is always the same.
 
+    key = tuple(parts)
+    known = memory.choices.get(key)
+    if type(known) is _Choice and (trace := known.trace()) is not None:
+        memory.unreported += 1
+        inputs = tensors if known.order is None else [tensors[place] for place in known.order]
+        if known.takes_arrays:
+            inputs = list(map(_as_tensor, inputs))
+        captured = trace._captured_inputs
+        if (
+            not pywrap_tfe.TFE_Py_TapeSetIsEmpty()
+            or thread.op_callbacks
+            or cancellation.context() is not None
+            or (captured and not _EAGER.issuperset(map(type, captured)))
+        ):
+            return trace._call_flat(inputs, trace.captured_inputs)
+        try:  # What that comes down to when nothing watches the call.
+            outputs = pywrap_tfe.TFE_Py_Execute(
+                eager._context_handle,
+                device,
+                known.name,
+                inputs + captured,
+                known.attrs,
+                known.outputs,
+            )
+        except (errors.OpError, core._NotOkStatusException) as error:  # By TensorFlow's version.
+            return _fail(known, trace, inputs, error)
+        if _library.warning_count.value:
+            _library.issue_warnings()
+        return outputs[0] if known.gives_one_tensor else known.pack(outputs)
+
+    for _ in range(min(memory.unreported, MOST_REPORTED)):
+        _retracing.called_without_tracing(function._key_for_call_stats)
+    memory.unreported = 0
     result = original(function, *args, **kwargs)
     if known is not _Unchosen.REFUSED and len(traces) == count:
-        if len(memory) >= MOST_KEYS:
-            memory.clear()
-        memory[key] = _look_up(function, args, kwargs, tensors) if known else _Unchosen.SEEN
+        if len(memory.choices) >= MOST_KEYS:
+            memory.choices.clear()
+        memory.choices[key] = _look_up(function, args, kwargs) if known else _Unchosen.SEEN
     return result

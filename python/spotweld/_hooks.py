@@ -27,6 +27,9 @@ class Hooks:
     def fit(self) -> bool:
         return all(hasattr(owner, name) for owner, name, _ in self._rows)
 
+    def is_installed(self) -> bool:
+        return bool(self._originals)
+
     def install(self) -> None:
         for owner, name, hook in self._rows:
             if (owner, name) not in self._originals:

@@ -41,7 +41,7 @@ class _Stats(ctypes.Structure):
 
 _library = ctypes.CDLL(PATH)
 _lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_warning_count = c_int.in_dll(_library, "sw_plugin_warning_count")
+warning_count = c_int.in_dll(_library, "sw_plugin_warning_count")
 
 
 def _bind(name: str, result: Any, *arguments: Any) -> Any:
@@ -60,6 +60,7 @@ _is_registered = _bind("sw_plugin_is_registered", c_bool)
 _enable = _bind("sw_plugin_enable", c_bool, *_BYTES, *_BYTES, POINTER(_Error))
 _set_tasks = _bind("sw_plugin_set_tasks", c_bool, c_char_p)
 _short_calls = _bind("sw_plugin_short_calls", c_bool, *_BYTES)
+_warn_of = _bind("sw_plugin_warn_of", None, *_BYTES)
 _disable = _bind("sw_plugin_disable", None)
 _set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
@@ -82,7 +83,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_void_p)(
 )
 
 
-def _encode(options: dict[str, str]) -> bytes:
+def encode(options: dict[str, str]) -> bytes:
     return b"".join(os.fsencode(word) + b"\0" for pair in sorted(options.items()) for word in pair)
 
 
@@ -102,7 +103,7 @@ def op_names() -> list[str]:
 
 
 def check_options(options: dict[str, str]) -> None:
-    text, error = _encode(options), _Error()
+    text, error = encode(options), _Error()
     if not _check_options(text, len(text), error):
         raise ValueError(str(error))
 
@@ -118,7 +119,7 @@ def is_registered() -> bool:
 
 
 def enable(options: dict[str, str], call_config: bytes) -> None:
-    text, error = _encode(options), _Error()
+    text, error = encode(options), _Error()
     if not _enable(text, len(text), call_config, len(call_config), error):
         raise MemoryError(str(error))
 
@@ -129,8 +130,13 @@ def set_tasks(prefixes: set[str]) -> None:
 
 
 def wants_short_calls(options: dict[str, str]) -> bool:
-    text = _encode(options)
+    text = encode(options)
     return bool(_short_calls(text, len(text)))
+
+
+def warn_of(options: dict[str, str]) -> None:
+    text = encode(options)
+    _warn_of(text, len(text))
 
 
 def disable() -> None:
@@ -183,7 +189,7 @@ def stats() -> dict[str, float]:
 
 def issue_warnings() -> None:
     """Raises, as Python warnings, those that TensorFlow's threads have left."""
-    while _warning_count.value:
+    while warning_count.value:
         warning = _Error()
         if _take_warning(warning):
             warnings.warn(str(warning), SpotweldWarning, stacklevel=2)

@@ -7,9 +7,13 @@ import importlib
 import sys
 import threading
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from spotweld import _library, _options
+
+if TYPE_CHECKING:
+    from spotweld._function import Settings
 
 _lock = threading.RLock()
 _numbers: dict[object, int] = {}  # Each set of options that was ever in force.
@@ -21,7 +25,7 @@ atexit.register(_library.issue_warnings)
 def _warn_once(message: str) -> None:
     if message not in _warned:
         _warned.add(message)
-        warnings.warn(message, _library.SpotweldWarning, stacklevel=3)
+        warnings.warn(message, _library.SpotweldWarning, stacklevel=4)
 
 
 def load() -> str | None:
@@ -37,6 +41,31 @@ def _register_gradients() -> None:
     importlib.import_module("spotweld.ops")
 
 
+def _checked(options: dict[str, object]) -> dict[str, str]:
+    chosen = _options.resolve(options)
+    from spotweld import _tensorflow
+
+    _tensorflow.check_op_types(chosen.get("exclude_ops", ""))
+    _register_gradients()
+    return chosen
+
+
+def _settle(chosen: dict[str, str]) -> Settings | None:
+    """Needs the lock. None, after a warning, if this TensorFlow cannot take the plug-in."""
+    from spotweld import _function, _tensorflow
+
+    if obstacle := _tensorflow.load():
+        _warn_once(f"Spotweld stays off: {obstacle}")
+        return None
+    sees_gpu = _tensorflow.sees_gpu()
+    if sees_gpu:
+        _warn_once("a GPU is visible, and Spotweld takes only the nodes placed on the CPU")
+    number = _numbers.setdefault(tuple(sorted(chosen.items())), len(_numbers) + 1)
+    overlay = _tensorflow.make_overlay(number, keep_passes=sees_gpu)
+    short_calls = _library.wants_short_calls(chosen)
+    return _function.Settings(_library.encode(chosen), overlay, short_calls, sees_gpu)
+
+
 def enable(**options: object) -> None:
     """Switches Spotweld on for the process.
 
@@ -48,30 +77,60 @@ def enable(**options: object) -> None:
     Raises:
         ValueError: An option's name or value is unknown. Nothing has changed then.
     """
-    chosen = _options.resolve(options)
+    chosen = _checked(options)
     from spotweld import _tensorflow
 
-    _tensorflow.check_op_types(chosen.get("exclude_ops", ""))
-    _register_gradients()
     with _lock:
-        if obstacle := _tensorflow.load():
-            _warn_once(f"Spotweld stays off: {obstacle}")
-            return
-        sees_gpu = _tensorflow.sees_gpu()
-        if sees_gpu:
-            _warn_once("a GPU is visible, and Spotweld takes only the nodes placed on the CPU")
-        number = _numbers.setdefault(tuple(sorted(chosen.items())), len(_numbers) + 1)
-        overlay = _tensorflow.make_overlay(number, keep_passes=sees_gpu)
-        _library.enable(chosen, overlay)
-        short_calls = _library.wants_short_calls(chosen)
-        _tensorflow.switch_on(overlay, short_calls=short_calls, has_gpu=sees_gpu)
+        if settings := _settle(chosen):
+            _library.enable(chosen, settings.overlay)
+            _tensorflow.switch_on(settings)
     _library.issue_warnings()
+
+
+def function(
+    fn: Callable[..., Any] | None = None,
+    input_signature: object = None,
+    *,
+    autograph: bool = True,
+    reduce_retracing: bool = False,
+    **options: object,
+) -> Any:
+    """Like `tf.function`, also as a decorator: Spotweld on for this function alone.
+
+    The result is a `tf.function`. It and its gradients run with these options wherever it is
+    called, whatever `enable` and `disable` say. An option that is left out has its `SPOTWELD_*`
+    environment variable's value, or else its default. Saved models hold it as a plain function.
+
+    Raises:
+        ValueError: An option's name or value is unknown.
+        TypeError: `fn` cannot be called.
+    """
+    if fn is not None and not callable(fn):
+        raise TypeError(f"spotweld.function takes a function, not {type(fn).__name__}")
+    chosen = _checked(options)
+    from spotweld import _tensorflow
+
+    def decorate(fn: Callable[..., Any]) -> Any:
+        with _lock:
+            return _tensorflow.make_function(
+                fn,
+                settings,
+                input_signature=input_signature,
+                autograph=autograph,
+                reduce_retracing=reduce_retracing,
+            )
+
+    with _lock:
+        if settings := _settle(chosen):
+            _library.warn_of(chosen)
+    _library.issue_warnings()
+    return decorate if fn is None else decorate(fn)
 
 
 def disable() -> None:
     """Switches Spotweld off, and leaves TensorFlow as `enable` found it.
 
-    A v1 session keeps the graphs that it has already run.
+    A v1 session keeps the graphs that it has already run, and a `spotweld.function` stays on.
     """
     with _lock:
         if tensorflow := sys.modules.get("spotweld._tensorflow"):

@@ -8,6 +8,7 @@ user's own settings are never written, and nothing that is traced or saved holds
 
 from __future__ import annotations
 
+import copy
 import difflib
 import itertools
 import re
@@ -15,7 +16,7 @@ import sys
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf import config_pb2, rewriter_config_pb2
+from tensorflow.core.protobuf import config_pb2, meta_graph_pb2, rewriter_config_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import context
@@ -23,14 +24,13 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _calls, _library, _lifetime, _marks, _tasks, _tf_keras
+from spotweld import _calls, _function, _library, _lifetime, _marks, _tasks, _tf_keras
 from spotweld._hooks import Function, Hooks
 
 OLDEST = (2, 16)
 OFF = rewriter_config_pb2.RewriterConfig.OFF
 
 _overlay = b""
-_short_calls = False
 _has_gpu = False
 _eager_context: object = None  # Keeps alive what the library fetches the bodies of functions from.
 
@@ -68,13 +68,6 @@ def _from_dlpack(original: Function, capsule: object, *args: Any) -> Any:
     return original(capsule, *args)
 
 
-def _call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    if _lifetime.current is not None:  # A first call may run the initializers of variables too.
-        with _lifetime.one_run():
-            return original(*args, **kwargs)
-    return _calls.call(original, *args, **kwargs) if _short_calls else original(*args, **kwargs)
-
-
 def _share_context(capsule: object) -> None:
     global _eager_context
     _library.set_eager_context(None if _tasks.served else capsule)
@@ -100,17 +93,22 @@ def _new_function_graph(original: Function, *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
 
 
-def _optimize_graph(original: Function, config_proto: Any, *args: Any, **kwargs: Any) -> Any:
+def _optimize_graph(
+    original: Function, config_proto: Any, metagraph: Any, *args: Any, **kwargs: Any
+) -> Any:
     """Freezing and converting optimize graphs that are kept, not run."""
     if isinstance(config_proto, config_pb2.ConfigProto):
         config_proto = config_pb2.ConfigProto.FromString(config_proto.SerializeToString())
         config_proto.graph_options.rewrite_options.use_plugin_optimizers = OFF
-    return original(config_proto, *args, **kwargs)
+    if _function.settings_of and isinstance(metagraph, meta_graph_pb2.MetaGraphDef):
+        metagraph = copy.deepcopy(metagraph)
+        _function.unmark(metagraph.graph_def.library)
+    return original(config_proto, metagraph, *args, **kwargs)
 
 
 _HOOKS = Hooks(
     (context.FunctionCallOptions, "as_attrs", _call_attrs),
-    (polymorphic_function.Function, "_call", _call),
+    (polymorphic_function.Function, "__call__", _calls.call),
     (context.Context, "call_function", _call_function),
     (func_graph.FuncGraph, "__init__", _new_function_graph),
     (session.BaseSession, "__init__", _new_session),
@@ -124,7 +122,7 @@ def load() -> str | None:
     """Hands the library to TensorFlow, once. Returns what prevents that, if anything does."""
     release = tuple(map(int, re.findall(r"\d+", tf.__version__)[:2]))
     if not OLDEST <= release < (3,) or not all(
-        map(Hooks.fit, (_HOOKS, _marks.HOOKS, _tasks.HOOKS))
+        map(Hooks.fit, (_HOOKS, _function.HOOKS, _marks.HOOKS, _tasks.HOOKS))
     ):
         return f"it needs TensorFlow 2.{OLDEST[1]} or a later 2.x, and this is {tf.__version__}"
     if _library.is_registered():
@@ -186,19 +184,36 @@ def adapter_options(config: Any) -> dict[str, object]:
     }
 
 
-def switch_on(overlay: bytes, *, short_calls: bool, has_gpu: bool) -> None:
-    global _overlay, _short_calls, _has_gpu
-    _overlay, _short_calls, _has_gpu = overlay, short_calls, has_gpu
+def install_hooks() -> None:
+    """They change no call but those of a `spotweld.function`, until `switch_on`."""
     _HOOKS.install()
     _marks.switch_on()
     _tasks.switch_on()
 
 
+def make_function(fn: Function, settings: _function.Settings | None, **tracing: object) -> Any:
+    if settings:
+        install_hooks()
+        _function.HOOKS.install()
+    return _function.make(fn, settings, **tracing)
+
+
+def switch_on(settings: _function.Settings) -> None:
+    global _overlay, _has_gpu
+    _overlay, _has_gpu = settings.overlay, settings.has_gpu
+    _calls.switch(is_on=settings.short_calls)
+    install_hooks()
+
+
 def switch_off() -> None:
-    global _overlay, _short_calls
-    _overlay, _short_calls = b"", False
-    _share_context(None)
+    global _overlay
+    _overlay = b""
+    _calls.switch(is_on=False)
     _tf_keras.restore()
+    if _function.settings_of:
+        return
+    _share_context(None)
+    _function.HOOKS.remove()
     _tasks.HOOKS.remove()
     _marks.switch_off()
     _HOOKS.remove()

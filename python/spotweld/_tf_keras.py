@@ -7,8 +7,10 @@ them. The loop over the layer's cell would not do: it drops the same inputs in e
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from tensorflow.python.saved_model import save_context
@@ -37,3 +39,16 @@ def patch() -> None:
 def restore() -> None:
     for hooks in _hooks.values():
         hooks.remove()
+
+
+@contextlib.contextmanager
+def plain_loops(*, wanted: bool) -> Iterator[None]:
+    """The same for one trace. The two forms give the same results, so others may see either."""
+    patches = wanted and not any(hooks.is_installed() for hooks in _hooks.values())
+    if patches:
+        patch()
+    try:
+        yield
+    finally:
+        if patches:
+            restore()

@@ -195,13 +195,23 @@ static bool describe_call(fetcher *f, plugin_draft *draft, const tf_node *def, w
     return true;
 }
 
+/* A `spotweld.function` joins its caller only if both have the same options. */
+static bool has_other_options(const fetcher *f, const tf_node *def)
+{
+    wire_bytes ours = f->splice.s->options->text, its;
+
+    return plugin_marked_options(def, &its) &&
+           (its.length != ours.length ||
+            (its.length && memcmp(its.data, ours.data, its.length) != 0));
+}
+
 static bool can_copy(const fetcher *f, const tf_node *def)
 {
     const char *device = def->device;
     bool is_local = !strstr(device, "/job:") || strstr(device, "/job:localhost/");
     plugin_role access = plugin_access(def);
 
-    if (access == ROLE_READ && tf_int(def, "dtype", 0) != f->type)
+    if (has_other_options(f, def) || (access == ROLE_READ && tf_int(def, "dtype", 0) != f->type))
         return false;
     if (access >= ROLE_ASSIGN || (strstr(def->op, "Resource") && !access))
         return false;

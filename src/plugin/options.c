@@ -70,6 +70,16 @@ bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *err
     return true;
 }
 
+bool plugin_marked_options(const tf_node *node, wire_bytes *text)
+{
+    const tf_attr *attr = tf_find_attr(node, PLUGIN_MARKER);
+
+    if (!attr || attr->kind != TF_ATTR_STRING || attr->is_list)
+        return false;
+    *text = attr->bytes[0];
+    return true;
+}
+
 bool plugin_excludes(const plugin_options *options, const char *op)
 {
     for (const char *at = options->exclude_ops; *at; at += strspn(at, ", ")) {

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_OPTIONS_H
 #define PLUGIN_OPTIONS_H
 
-#include "import/wire.h"
+#include "import/tensorflow/graphdef.h"
 #include "runtime/session.h"
 
 typedef struct {
@@ -18,6 +18,12 @@ const char *plugin_option_name(int i);
 
 /* Reads names and values in turn, each ended by a NUL. The options borrow the text. */
 bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *error);
+
+/* A string with the options of a `spotweld.function`, on one or more nodes of its graph. */
+#define PLUGIN_MARKER "_spotweld_options"
+
+/* Whether the node has that attribute. If so, gives its value. */
+bool plugin_marked_options(const tf_node *node, wire_bytes *text);
 
 bool plugin_excludes(const plugin_options *options, const char *op);
 

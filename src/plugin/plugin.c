@@ -74,6 +74,23 @@ static bool has_cluster(wire_bytes graph)
     return false;
 }
 
+/* The options of the `spotweld.function` whose graph this is, if it is one's. */
+static bool find_own_options(mem_arena *arena, wire_bytes graph, wire_bytes *options)
+{
+    wire_field field;
+
+    while (wire_next(&graph, &field)) {
+        if (field.number != TF_GRAPH_NODE ||
+            !memmem(field.bytes.data, field.bytes.length, PLUGIN_MARKER, strlen(PLUGIN_MARKER)))
+            continue;
+
+        tf_node node = tf_read_node(arena, field.bytes);
+        if (plugin_marked_options(&node, options))
+            return true;
+    }
+    return false;
+}
+
 typedef struct {
     mem_arena arena;
     wire_bytes graph;
@@ -91,11 +108,13 @@ static void cluster_graph(void *context)
     optimization *o = context;
     wire_bytes given = copy_settings(&o->arena);
     plugin_options *options = MEM_NEW(&o->arena, plugin_options, 1);
+    wire_bytes text = wire_find(given, SETTING_OPTIONS).bytes;
+    bool is_on = find_own_options(&o->arena, o->graph, &text) || given.length;
     sw_error error;
 
-    if (!given.length || !has_op || has_cluster(o->graph))
+    if (!is_on || !has_op || has_cluster(o->graph))
         return;
-    if (!plugin_options_read(options, wire_find(given, SETTING_OPTIONS).bytes, &error))
+    if (!plugin_options_read(options, text, &error))
         error_raise(error.status, "%s", error.message);
 
     plugin_survey s = {&o->arena, options, copy_tasks(&o->arena), o->item};
@@ -188,19 +207,28 @@ bool sw_plugin_enable(const char *options, size_t options_length, const char *ca
                       size_t config_length, sw_error *error)
 {
     packing p = {{{options, options_length}, {call_config, config_length}}};
-    plugin_options read;
 
-    if (!plugin_options_read(&read, (wire_bytes){options, options_length}, error) ||
+    if (!sw_plugin_check_options(options, options_length, error) ||
         !error_catch(pack_settings, &p, error)) {
         mem_arena_free(&p.arena);
         return false;
     }
     replace_settings(p.arena, (wire_bytes){p.message.data, p.message.length});
+    sw_plugin_warn_of(options, options_length);
+    return true;
+}
+
+void sw_plugin_warn_of(const char *options, size_t length)
+{
+    plugin_options read;
+    sw_error error;
+
+    if (!plugin_options_read(&read, (wire_bytes){options, length}, &error))
+        return;
 
     const char *warning = runtime_options_warning(&read.engine);
     if (warning)
         plugin_warn("%s", warning);
-    return true;
 }
 
 bool sw_plugin_set_tasks(const char *tasks)

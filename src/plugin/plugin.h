@@ -26,6 +26,9 @@ SW_API bool sw_plugin_enable(const char *options, size_t options_length, const c
                              size_t config_length, sw_error *error);
 SW_API void sw_plugin_disable(void);
 
+/* Leaves a warning if these valid options do less on this CPU than they ask. Enabling does too. */
+SW_API void sw_plugin_warn_of(const char *options, size_t length);
+
 /* The tasks that this process is in clusters of machines, as the prefixes of their devices with
  * blanks between: "/job:worker/replica:0/task:1/". The text is copied. False for lack of memory. */
 SW_API bool sw_plugin_set_tasks(const char *tasks);
