@@ -106,6 +106,54 @@ def test_white_ops_round_their_operands_and_sum_in_float32(sw, mode, options):
         assert error(got, fn(*operands)) > 2e-5, number
 
 
+def block_cells(x, h, c, w, b, factor=None):
+    """The results of the stock cells; with `factor`, their formulas on operands that it rounds."""
+    raw, peep, u, v = tf.raw_ops, tf.zeros(4), w[:, :8], w[:, 8:12]
+    if factor is None:
+        lstm = {"cs_prev": c, "h_prev": h, "w": w, "b": b, "wci": peep, "wcf": peep, "wco": peep}
+        steps = {**lstm, "seq_len_max": tf.constant(2, tf.int64), "x": tf.stack([x, x])}
+        gru = {"x": x, "h_prev": h, "w_ru": u, "w_c": v, "b_ru": b[:8], "b_c": b[:4]}
+        y, z = raw.BlockLSTM(**steps), raw.GRUBlockCell(**gru)
+        last = {"cs_grad": tf.stack([c, 0 * c]), "h_grad": 0 * y.h, "use_peephole": False}
+        dy = raw.BlockLSTMGrad(**steps, **y._asdict(), **last)
+        dz = raw.GRUBlockCellGrad(**gru, r=c, u=c, c=c, d_h=h)
+        return raw.LSTMBlockCell(x=x, **lstm).h, y.h[1], dy.x_grad[0], dy.w_grad, z.h, dz.d_x
+
+    def times(a, b, **turned):
+        return tf.matmul(factor(a), factor(b), **turned)
+
+    def step(c, h):
+        i, j, f, o = tf.split(times(tf.concat([x, h], 1), w) + b, 4, 1)
+        i, j, f, o = tf.sigmoid(i), tf.tanh(j), tf.sigmoid(f + 1), tf.sigmoid(o)
+        gates = tf.concat([j * i * (1 - i), i * (1 - j * j), c * f * (1 - f), 0 * o], 1)
+        return f * c + i * j, o * tf.tanh(f * c + i * j), gates * tf.tile(c, [1, 4])
+
+    c1, h1, gates = step(c, h)
+    dx, dw = (
+        times(gates, w[:3], transpose_b=True),
+        times(tf.concat([x, h], 1), gates, transpose_a=True),
+    )
+    reset, update = tf.split(tf.sigmoid(times(tf.concat([x, h], 1), u) + b[:8]), 2, 1)
+    new = tf.tanh(times(tf.concat([x, h * reset], 1), v) + b[:4])
+    dc = times(h * (1 - c) * (1 - c * c), v, transpose_b=True)
+    dru = tf.concat([dc[:, 3:] * h * c * (1 - c), h * (h - c) * c * (1 - c)], 1)
+    gru_dx = times(dru, u[:3], transpose_b=True) + dc[:, :3]
+    return h1, step(c1, h1)[1], dx, dw, update * (h - new) + new, gru_dx
+
+
+@both_modes
+def test_stock_cells_round_only_what_they_multiply(sw, mode):
+    draw = np.random.default_rng(1).uniform
+    shapes = (5, 3), (5, 4), (5, 4), (7, 16), 16
+    operands = [tf.constant(draw(-1, 1, shape), tf.float32) for shape in shapes]
+    ops = ["LSTMBlockCell", "BlockLSTM", "BlockLSTMGrad", "GRUBlockCell", "GRUBlockCellGrad"]
+    for mixlist, dtype in (None, NARROW[mode]), ({"white-list": {"to-remove": ops}}, tf.float32):
+        mixed(sw, mode, modify_mixlist=mixlist)
+        want = block_cells(*operands, lambda x, dtype=dtype: rounded(x, dtype))
+        errors = list(map(error, tf.function(block_cells)(*operands), want))
+        assert max(errors) < 2e-6, errors
+
+
 @both_modes
 def test_other_work_keeps_its_bits(sw, mode):
     @tf.function

@@ -287,15 +287,20 @@ def test_another_thread_that_builds_the_same_graph_is_not_marked():
         assert "_optimizer" not in pool.submit(build).result().node_def.attr
 
 
-def test_a_config_for_the_ascend_adapter_sets_the_precision(sw):
+@pytest.mark.filterwarnings("ignore:.*will not be faster")
+@pytest.mark.parametrize(
+    ("key", "mode"),
+    [("precision_mode", b"allow_mix_precision_bf16"), ("precision_mode_v2", b"mixed_bfloat16")],
+)
+def test_a_config_for_the_ascend_adapter_sets_the_precision(sw, key, mode):
     config = v1.ConfigProto()
     adapter = config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")
     adapter.parameter_map["use_off_line"].b = True
-    adapter.parameter_map["precision_mode"].s = b"allow_mix_precision_bf16"
+    adapter.parameter_map[key].s = mode
     with tf.Graph().as_default(), v1.Session(config=sw.npu_config_proto(config_proto=config)) as s:
         x = v1.placeholder(tf.float32)
         assert s.run(x @ tf.eye(64), {x: np.full((64, 64), 1 + 2.0**-12)})[0, 0] == 1
 
-    adapter.parameter_map["precision_mode"].s = b"force_fp16"
+    adapter.parameter_map[key].s = b"force_fp16"
     with pytest.raises(ValueError, match=r"force_fp16.*mixed_float16"):
         sw.npu_config_proto(config)

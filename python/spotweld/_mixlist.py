@@ -56,7 +56,6 @@ def _check_op(op: object, known: list[str], where: str) -> None:
 
 
 def _moves(mixlist: object) -> Iterator[str]:
-    """Ops that the engine does not take are checked, and then left out."""
     known = _library.op_names()
     places: dict[str, set[tuple[str, str]]] = {}
     for name, changes in _entries(mixlist, LISTS, "the mix list"):
@@ -72,8 +71,7 @@ def _moves(mixlist: object) -> Iterator[str]:
                     if other == name and action != other_action:
                         raise ValueError(f"{name}: '{op}' is both added and removed")
                 places[op].add((name, action))
-                if op in known:
-                    yield name.partition("-")[0] + SIGNS[action] + op
+                yield name.partition("-")[0] + SIGNS[action] + op
 
 
 def spell(value: object) -> str:

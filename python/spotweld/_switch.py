@@ -143,8 +143,8 @@ def config_proto(config: Any = None, **options: object) -> Any:
     """Enables Spotweld, and returns a `ConfigProto` for a v1 session.
 
     The result has all the settings of `config`, which is not changed. As in the Ascend adapter,
-    that argument may be named `config_proto`, and may give `precision_mode` and `modify_mixlist`
-    as parameters of an "NpuOptimizer".
+    that argument may be named `config_proto`, and may give `precision_mode`, `precision_mode_v2`
+    and `modify_mixlist` as parameters of an "NpuOptimizer".
     """
     from spotweld import _tensorflow
 

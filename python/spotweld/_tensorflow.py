@@ -176,11 +176,11 @@ def adapter_options(config: Any) -> dict[str, object]:
     """What a config for the Ascend adapter says that bears on results."""
     optimizers = config.graph_options.rewrite_options.custom_optimizers if config else ()
     return {
-        name: value.s
+        name.removesuffix("_v2"): value.s
         for optimizer in optimizers
         if optimizer.name == "NpuOptimizer"
-        for name, value in optimizer.parameter_map.items()
-        if name in ("precision_mode", "modify_mixlist")
+        for name, value in sorted(optimizer.parameter_map.items())
+        if name in ("precision_mode", "precision_mode_v2", "modify_mixlist") and value.s
     }
 
 

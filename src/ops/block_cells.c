@@ -39,9 +39,28 @@ static const sym *need_step(ir_graph *g, const ir_node *n)
     return need_operands(g, n, n->in, x->shape.dim[0], x->shape.dim[1], has_peephole(n));
 }
 
-static const ir_node *affine(ir_graph *g, const ir_node *x, const ir_node *h, const ir_node *w,
-                             const ir_node *b)
+/* x as the cell's products read it. */
+static const ir_node *factor(ir_graph *g, const ir_node *n, const ir_node *x)
 {
+    const ir_attr *narrow = x->dtype == IR_F32 ? ir_find_attr(n, "factors") : NULL;
+
+    return narrow ? ops_cast(g, ops_cast(g, x, narrow->dtype), IR_F32) : x;
+}
+
+static const ir_node *times_rows(ir_graph *g, const ir_node *n, const ir_node *a, const ir_node *w,
+                                 const sym *first, const sym *rows)
+{
+    a = factor(g, n, a);
+    return ops_times_rows(g, a, factor(g, n, w), first, rows);
+}
+
+static const ir_node *affine(ir_graph *g, const ir_node *n, const ir_node *x, const ir_node *h,
+                             const ir_node *w, const ir_node *b)
+{
+    x = factor(g, n, x);
+    h = factor(g, n, h);
+    w = factor(g, n, w);
+
     const ir_node *sums = ops_contract(g, ops_concat(g, 2, (const ir_node *[]){x, h}, 1), w);
 
     return ops_binary(g, OP_ADD, sums, ops_widened(g, b));
@@ -55,11 +74,12 @@ static const ir_node *lstm_sums(ir_graph *g, const ir_node *n, const sym *hidden
         /* TensorFlow's sequences may have empty steps, but its single cell may not. */
         if (ops_ask_is(g, ir_count(g, in[LSTM_CS_PREV]), 0))
             ir_reject(g, n, "cs_prev is empty, with shape %s", ops_shape_text(g, in[LSTM_CS_PREV]));
-        return affine(g, in[LSTM_X], in[LSTM_H_PREV], in[LSTM_W], in[LSTM_B]);
+        return affine(g, n, in[LSTM_X], in[LSTM_H_PREV], in[LSTM_W], in[LSTM_B]);
     }
 
     const ir_node *w = ops_slice(g, in[LSTM_W], 0, in[LSTM_X]->shape.dim[1], hidden, 1);
-    const ir_node *sums = ops_contract(g, in[LSTM_H_PREV], w);
+    const ir_node *h = factor(g, n, in[LSTM_H_PREV]);
+    const ir_node *sums = ops_contract(g, h, factor(g, n, w));
     sums = ops_binary(g, OP_ADD, sums, ops_widened(g, in[LSTM_INPUTS]));
     return ops_binary(g, OP_ADD, sums, ops_widened(g, in[LSTM_B]));
 }
@@ -210,11 +230,11 @@ const ir_node *ops_lower_gru_block(ir_graph *g, const ir_node *n)
 {
     const sym *hidden = need_gru(g, n);
     const ir_node *const *in = n->in, *results[4];
-    const ir_node *sums = affine(g, in[GRU_X], in[GRU_H], in[GRU_W_RU], in[GRU_B_RU]);
+    const ir_node *sums = affine(g, n, in[GRU_X], in[GRU_H], in[GRU_W_RU], in[GRU_B_RU]);
 
     for (int i = 0; i < 2; i++)
         results[i] = ops_unary(g, OP_SIGMOID, ops_gate(g, sums, hidden, i));
-    sums = affine(g, in[GRU_X], ops_binary(g, OP_MUL, in[GRU_H], results[0]), in[GRU_W_C],
+    sums = affine(g, n, in[GRU_X], ops_binary(g, OP_MUL, in[GRU_H], results[0]), in[GRU_W_C],
                   in[GRU_B_C]);
     results[2] = ops_unary(g, OP_TANH, sums);
     results[3] = OPS_FORMULA(g, "u h c: u * (h - c) + c", results[1], in[GRU_H], results[2]);
@@ -227,7 +247,7 @@ const ir_node *ops_lower_gru_block_grad(ir_graph *g, const ir_node *n)
     const ir_node *const *in = n->in, *dh = in[GRU_DH], *gates[2];
     const ir_node *dc =
         OPS_FORMULA(g, "dh u c: dh * (1 - u) * (1 - c * c)", dh, in[GRU_U], in[GRU_C]);
-    const ir_node *dhr = ops_times_rows(g, dc, in[GRU_W_C], features, hidden);
+    const ir_node *dhr = times_rows(g, n, dc, in[GRU_W_C], features, hidden);
     int result = ops_result_of(g, n, 4);
 
     gates[0] = OPS_FORMULA(g, "dhr h r: dhr * h * r * (1 - r)", dhr, in[GRU_H], in[GRU_R]);
@@ -239,9 +259,9 @@ const ir_node *ops_lower_gru_block_grad(ir_graph *g, const ir_node *n)
         return result == 2 ? dc : dru;
     if (result == 1)
         return OPS_FORMULA(g, "d dhr r dh u: d + dhr * r + dh * u",
-                           ops_times_rows(g, dru, in[GRU_W_RU], features, hidden), dhr, in[GRU_R],
+                           times_rows(g, n, dru, in[GRU_W_RU], features, hidden), dhr, in[GRU_R],
                            dh, in[GRU_U]);
 
-    const ir_node *dx = ops_times_rows(g, dru, in[GRU_W_RU], ir_size(g, 0), features);
-    return ops_binary(g, OP_ADD, dx, ops_times_rows(g, dc, in[GRU_W_C], ir_size(g, 0), features));
+    const ir_node *dx = times_rows(g, n, dru, in[GRU_W_RU], ir_size(g, 0), features);
+    return ops_binary(g, OP_ADD, dx, times_rows(g, n, dc, in[GRU_W_C], ir_size(g, 0), features));
 }

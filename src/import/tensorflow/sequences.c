@@ -1,5 +1,6 @@
 /* BlockLSTM and its gradient, as loops over the cell. The pass `batch` then takes the products that
- * no step waits for out of them, as it does for any other RNN. */
+ * no step waits for out of them, as it does for any other RNN. Only the nodes that multiply have
+ * the op's type in their origin, by which mixed precision goes. */
 #include "import/tensorflow/flow.h"
 #include "ops/cells.h"
 
@@ -19,6 +20,11 @@ typedef struct {
     const ir_node *loop;
 } sequence;
 
+static bool is_v2(const tf_site *s)
+{
+    return strstr(s->node->op, "V2") != NULL;
+}
+
 /* Takes the attributes that the cell's row would. */
 static sequence start(const tf_site *s, int input_count, const char *cell)
 {
@@ -31,7 +37,7 @@ static sequence start(const tf_site *s, int input_count, const char *cell)
     sequence q = {s->g, ir_graph_new(s->g->context, false), s, s->in.at + 1, s->in.at[1]->dtype};
     q.body->origin = s->g->origin;
     q.attrs = tf_map_attrs(arena, tf_find_row(cell, strlen(cell)), s->node);
-    VEC_PUSH(arena, &q.attrs, IR_INT("forget_first", strstr(s->node->op, "V2") != NULL));
+    VEC_PUSH(arena, &q.attrs, IR_INT("forget_first", is_v2(s)));
     VEC_PUSH(arena, &q.attrs, IR_INT("result", 0));
     return q;
 }
@@ -148,10 +154,15 @@ ir_nodes tf_import_lstm(const tf_site *s)
 
     for (int i = 0; i < LSTM_INPUTS; i++)
         in[i] = i == LSTM_X ? row(&q, q.operands[i]) : carry(&q, q.operands[i]);
-    in[LSTM_INPUTS] = pair(q.body, OP_MATMUL, in[LSTM_X], carry(&q, part(&q, LSTM_INPUT_WEIGHTS)),
-                           IR_DTYPE("dtype", q.dtype));
+
+    const ir_node *weights = carry(&q, part(&q, LSTM_INPUT_WEIGHTS)), *ys[LSTM_RESULTS];
+    q.body->origin.op = is_v2(s) ? "BlockLSTMV2" : "BlockLSTM";
+    in[LSTM_INPUTS] = pair(q.body, OP_MATMUL, in[LSTM_X], weights, IR_DTYPE("dtype", q.dtype));
+    for (int i = 0; i < LSTM_RESULTS; i++)
+        ys[i] = cell(&q, OP_LSTM_BLOCK, BASE_COUNT(in), in, i);
+    q.body->origin.op = NULL;
     for (int i = 0; i < LSTM_RESULTS; i++) {
-        const ir_node *y = cell(&q, OP_LSTM_BLOCK, BASE_COUNT(in), in, i);
+        const ir_node *y = ys[i];
         lists[i] = carry_list(&q, shape);
         next(&q, lists[i],
              ops_emit(q.body, OP_LIST_SET, 3, (const ir_node *[]){lists[i], time, y}, 0, NULL));
@@ -209,12 +220,14 @@ ir_nodes tf_import_lstm_grad(const tf_site *s)
     terms[LSTM_CS_PREV] = cell(&q, OP_LSTM_BLOCK_GRAD, LSTM_GRAD_INPUTS, in, 0);
     for (int i = LSTM_WCI; i <= LSTM_WCO; i++)
         terms[i] = cell(&q, OP_LSTM_BLOCK_GRAD, LSTM_GRAD_INPUTS, in, 2 + i - LSTM_WCI);
+    q.body->origin.op = is_v2(s) ? "BlockLSTMGradV2" : "BlockLSTMGrad";
     for (int i = 0; i < 2; i++) {
         terms[i ? LSTM_H_PREV : LSTM_X] =
             pair(q.body, OP_LSTM_INPUT_GRAD, gates, in[LSTM_W], IR_INT("result", i));
         terms[i ? LSTM_B : LSTM_W] =
             ops_emit(q.body, OP_LSTM_WEIGHT_GRAD, 3, joined, 1, &IR_INT("result", i));
     }
+    q.body->origin.op = NULL;
 
     const ir_node *added[] = {sums[LSTM_X], time, terms[LSTM_X], carry(&q, part(&q, LSTM_LENGTH))};
     next(&q, sums[LSTM_X], ops_emit(q.body, OP_LIST_ADD_AT, 4, added, 0, NULL));

@@ -12,6 +12,10 @@ static const char *const white[] = {
     "BatchMatMul",
     "BatchMatMulV2",
     "BatchMatMulV3",
+    "BlockLSTM",
+    "BlockLSTMGrad",
+    "BlockLSTMGradV2",
+    "BlockLSTMV2",
     "Conv",
     "Conv2D",
     "Conv2DBackpropFilter",
@@ -23,6 +27,9 @@ static const char *const white[] = {
     "DepthwiseConv2dNativeBackpropFilter",
     "DepthwiseConv2dNativeBackpropInput",
     "Einsum",
+    "GRUBlockCell",
+    "GRUBlockCellGrad",
+    "LSTMBlockCell",
     "MatMul",
 };
 

@@ -20,14 +20,16 @@ static bool is_multiplied(const ir_node *n, int input)
     }
 }
 
-static const ir_node *const *operands_of(ir_graph *g, const ir_node *draft,
-                                         const pass_options *options)
+/* These also add what they multiply, or multiply what they make, so their lowerings round. */
+static bool rounds_inside(const ir_node *n)
 {
-    if (!options->precision || precision_list_of(options, draft->origin) != PRECISION_WHITE)
-        return draft->in;
+    return ops_is(n, OP_LSTM_BLOCK) || ops_is(n, OP_GRU_BLOCK) || ops_is(n, OP_GRU_BLOCK_GRAD);
+}
 
-    ir_dtype narrow = pass_narrow_type(options);
+static const ir_node *const *operands_of(ir_graph *g, const ir_node *draft, ir_dtype narrow)
+{
     const ir_node **in = MEM_NEW(g->context->scratch, const ir_node *, draft->input_count);
+
     for (int i = 0; i < draft->input_count; i++) {
         in[i] = draft->in[i];
         if (in[i]->dtype == IR_F32 && is_multiplied(draft, i))
@@ -39,8 +41,18 @@ static const ir_node *const *operands_of(ir_graph *g, const ir_node *draft,
 const ir_node *precision_emit(ir_graph *g, const ir_node *draft, const pass_options *options)
 {
     ir_node changed = *draft;
+    bool is_white =
+        options->precision && precision_list_of(options, draft->origin) == PRECISION_WHITE;
 
-    changed.in = operands_of(g, draft, options);
+    if (is_white && rounds_inside(draft)) {
+        ir_attr *attrs = MEM_NEW(g->context->scratch, ir_attr, draft->attr_count + 1);
+        for (int i = 0; i < draft->attr_count; i++)
+            attrs[i] = draft->attrs[i];
+        attrs[changed.attr_count++] = IR_DTYPE("factors", pass_narrow_type(options));
+        changed.attrs = attrs;
+    } else if (is_white) {
+        changed.in = operands_of(g, draft, pass_narrow_type(options));
+    }
 
     const ir_node *n = ir_emit(g, &changed);
     if (options->check_overflow && ir_is_float(n->dtype))

@@ -33,7 +33,7 @@ static const ir_node *is_finite(ir_graph *g, const ir_node *x)
 void precision_check_overflow(ir_graph *g, const ir_node *n, const ir_node *const *operands,
                               const pass_options *options)
 {
-    bool is_rounded = false;
+    bool is_rounded = ir_find_attr(n, "factors");
 
     for (int i = 0; i < n->input_count; i++)
         is_rounded |= n->in[i] != operands[i];
