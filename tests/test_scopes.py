@@ -11,6 +11,8 @@ import tensorflow as tf
 import observe
 import spotweld
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*will not be faster")
+
 v1 = tf.compat.v1
 X = np.linspace(0.1, 0.9, 64, dtype=np.float32).reshape(8, 8)
 
@@ -287,7 +289,6 @@ def test_another_thread_that_builds_the_same_graph_is_not_marked():
         assert "_optimizer" not in pool.submit(build).result().node_def.attr
 
 
-@pytest.mark.filterwarnings("ignore:.*will not be faster")
 @pytest.mark.parametrize(
     ("key", "mode"),
     [("precision_mode", b"allow_mix_precision_bf16"), ("precision_mode_v2", b"mixed_bfloat16")],
