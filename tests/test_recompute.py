@@ -214,12 +214,38 @@ def test_a_large_sum_stays_in_its_cluster(sw):
     assert (float(seen.result), seen.clusters, seen.left) == (14.0, 1, set())
 
 
+def test_a_budget_may_be_a_whole_float(sw):
+    step, x = chain(plain), normal(ROWS, WIDTH)
+    assert measure(sw, step, x, memory_budget=1e3)[1] > 1000
+    assert measure(sw, step, x, memory_budget=2e16)[1] is None
+
+
+def test_the_heap_gives_back_its_free_pages_when_the_engine_grows(python):
+    python("""
+        from pathlib import Path
+        import tensorflow as tf
+        import spotweld
+
+        def resident_mb():
+            return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+        spotweld.enable(min_nodes=1, strict=True)
+        outer = tf.function(lambda x: x * x[:, None], [tf.TensorSpec([None])])
+        outer(tf.ones(2))
+        blocks = [b"x" * 2**16 for _ in range(2000)][::100]
+        before = resident_mb()
+        result = outer(tf.ones(3000))
+        assert resident_mb() < before - 50
+    """)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"recompute": True}, "manual, auto, off"),
         ({"memory_budget": 0}, "memory_budget"),
         ({"memory_budget": "2GB"}, "whole number"),
+        ({"memory_budget": 0.5}, "whole number"),
     ],
 )
 def test_wrong_options_list_the_choices(sw, options, message):

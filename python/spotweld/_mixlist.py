@@ -50,8 +50,9 @@ def _check_op(op: object, known: list[str], where: str) -> None:
     from spotweld import _tensorflow
 
     if not (isinstance(op, str) and op.isascii() and op.isidentifier() and _tensorflow.has_op(op)):
-        close = difflib.get_close_matches(str(op), known, n=1)
-        hint = f"did you mean '{close[0]}'?" if close else "see the names in tf.raw_ops"
+        names = {name.lower(): name for name in known}
+        close = difflib.get_close_matches(str(op).lower(), names, n=1)
+        hint = f"did you mean '{names[close[0]]}'?" if close else "see the names in tf.raw_ops"
         raise ValueError(f"{where}: TensorFlow has no op {op!r:.80}; {hint}")
 
 

@@ -19,6 +19,8 @@ def _spell(name: str, value: object) -> str:
         text = "true" if value else "false"
     elif isinstance(value, (str, bytes, os.PathLike)):
         text = os.fsdecode(value)
+    elif isinstance(value, float) and value.is_integer():  # Bytes are often written as 2e9.
+        text = str(int(value))
     elif isinstance(value, Iterable):
         text = ",".join(sorted(_spell(name, item) for item in value))
     else:

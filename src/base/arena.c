@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -182,4 +183,11 @@ char *mem_format(mem_arena *arena, const char *format, ...)
     add_formatted(&text, format, args);
     va_end(args);
     return text.data;
+}
+
+void mem_trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

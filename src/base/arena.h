@@ -55,4 +55,7 @@ typedef struct {
 void mem_text_add(mem_text *text, const void *bytes, size_t length);
 void mem_text_format(mem_text *text, const char *format, ...) BASE_PRINTF(2);
 
+/* Gives the pages that the whole process's heap has free back to the system. It is slow. */
+void mem_trim_heap(void);
+
 #endif

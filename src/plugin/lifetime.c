@@ -1,7 +1,5 @@
 #include "plugin/lifetime.h"
 
-#include <malloc.h>
-
 typedef struct {
     int64_t step, number; /* The number is the host's, or 0. */
 } run;
@@ -91,10 +89,8 @@ bool sw_plugin_close_scope(void)
     bool had_run = has_run;
     is_open = false;
     pthread_mutex_unlock(&lock);
-#ifdef __GLIBC__
     if (had_run)
-        malloc_trim(0); /* Or else freed constants of up to 32 MB each stay resident. */
-#endif
+        mem_trim_heap(); /* Or else freed constants of up to 32 MB each stay resident. */
     return had_run;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/buffers.h"
 
+#include "base/arena.h"
 #include "runtime/list.h"
 #include "runtime/session.h"
 #include "runtime/stats.h"
@@ -21,6 +22,7 @@ enum {
     CLASSES_PER_DOUBLING = 4,
     WORKSPACES = CLASSES_PER_DOUBLING * 48, /* The shelf after those of the size classes. */
     SMALLEST_MAPPING = 128 * 1024,
+    LEAST_GROWTH = 16 * 1024 * 1024,
     HUGE_PAGE = 2 * 1024 * 1024,
     CACHE_PERIOD = 4096, /* Addresses this far apart compete for one set of the L1 cache. */
     STAGGER = 9 * RUNTIME_ALIGNMENT,
@@ -45,6 +47,7 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static runtime_list shelves[WORKSPACES + 1], idle;
 static int64_t budget, idle_bytes, kept_bytes;
+static _Atomic int64_t mapped_bytes;
 
 static void enter(void)
 {
@@ -98,6 +101,20 @@ static char *map_pages(size_t bytes)
     return start + before;
 }
 
+/* Mappings cannot reuse what the heap has free, which after a host has optimized a graph, or let go
+ * of the first values of its variables, may be more than a run needs. So the heap is trimmed when
+ * the mappings reach a new height. Steady runs never do that. */
+static void note_mapping(int64_t capacity)
+{
+    static _Atomic int64_t next_height = LEAST_GROWTH;
+    int64_t height = mapped_bytes += capacity;
+
+    if (height < next_height)
+        return;
+    next_height = height + LEAST_GROWTH + height / 16;
+    mem_trim_heap();
+}
+
 static block *create(runtime_owner *owner, int64_t capacity, int shelf)
 {
     static atomic_uint mappings;
@@ -112,6 +129,8 @@ static block *create(runtime_owner *owner, int64_t capacity, int shelf)
     }
     if (!b)
         return NULL;
+    if (mapping)
+        note_mapping(capacity);
     *b = (block){.owner = owner, .capacity = capacity, .mapping = mapping, .shelf = shelf};
     owner->references++;
     runtime_count(RUNTIME_ALLOCATIONS, 1);
@@ -134,10 +153,12 @@ static void leave_and_destroy(const runtime_list *doomed)
         link = link->older;
         ASAN_UNPOISON_MEMORY_REGION(b + 1, (size_t)b->capacity);
         forget(b->owner);
-        if (b->mapping)
+        if (b->mapping) {
+            mapped_bytes -= b->capacity;
             munmap(b->mapping, mapping_bytes(b->capacity));
-        else
+        } else {
             free(b);
+        }
     }
     /* NOLINTEND(clang-analyzer-unix.Malloc) */
 }
