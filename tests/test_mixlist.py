@@ -73,6 +73,7 @@ def test_a_file_reads_the_same_however_it_was_saved(sw, tmp_path, monkeypatch, e
     [
         ('{"black-list": {"to-add": ["Matmul"]}}', "black-list, to-add: .* 'Matmul'.* 'MatMul'"),
         ('{"white-list": {"to-remove": [["Exp"]]}}', r"white-list, to-remove: .* no op \['Exp'\]"),
+        ('{"white-list": {"to-add": ["EINSUM"]}}', r"no op 'EINSUM'; did you mean 'Einsum'"),
         (
             '{"white-list": {"to-add": ["Exp"]}, "black-list": {"to-add": ["Exp"]}}',
             "'Exp' is added to both white-list and black-list",

@@ -107,7 +107,7 @@ static char *map_pages(size_t bytes)
 static void note_mapping(int64_t capacity)
 {
     static _Atomic int64_t next_height = LEAST_GROWTH;
-    int64_t height = mapped_bytes += capacity;
+    int64_t height = atomic_fetch_add(&mapped_bytes, capacity) + capacity;
 
     if (height < next_height)
         return;
