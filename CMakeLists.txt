@@ -30,13 +30,13 @@ endif()
 include_directories(include src)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER engine_sources EXCLUDE REGEX "/src/plugin/[^/]*$")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|plugin)/[^/]*$")
 add_library(engine STATIC ${engine_sources})
 target_link_libraries(engine PUBLIC Threads::Threads m)
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS src/plugin/*.c)
-add_library(spotweld SHARED src/base/version.c ${plugin_sources})
-target_link_libraries(spotweld PRIVATE engine ${CMAKE_DL_LIBS})
+add_library(spotweld SHARED $<TARGET_OBJECTS:engine> ${plugin_sources})
+target_link_libraries(spotweld PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_options(spotweld PRIVATE -Wl,-z,defs -Wl,-z,nodelete)
 install(TARGETS spotweld LIBRARY DESTINATION spotweld)
 

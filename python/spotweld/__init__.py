@@ -4,14 +4,19 @@
     spotweld.enable()
     model.fit(x, y)
 
+It also runs models alone:
+
+    outputs = spotweld.load("model.onnx").run({"input_ids": ids})
+
 Importing this package does not import TensorFlow; `enable` does.
 """
 
 import importlib
 from types import ModuleType
 
-from spotweld._library import SpotweldWarning, version
+from spotweld._library import Error, SpotweldWarning, version
 from spotweld._lifetime import ScopedGraphManager
+from spotweld._model import Model, load
 from spotweld._scopes import (
     disable_autofuse,
     gradients_scope,
@@ -30,6 +35,8 @@ npu_recompute_scope = recompute_scope
 without_npu_compile_scope = without_compile_scope
 
 __all__ = [
+    "Error",
+    "Model",
     "ScopedGraphManager",
     "SpotweldWarning",
     "__version__",
@@ -40,6 +47,7 @@ __all__ = [
     "function",
     "gradients_scope",
     "keep_dtype_scope",
+    "load",
     "npu_config_proto",
     "npu_gradients_scope",
     "npu_optimizer_scope",

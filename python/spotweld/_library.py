@@ -18,6 +18,12 @@ class SpotweldWarning(UserWarning):
     """The program goes on, but Spotweld does less than it was asked to."""
 
 
+class Error(Exception):
+    """A model could not be loaded or run. The message names the file, input or node."""
+
+    __module__ = "spotweld"
+
+
 class _Error(ctypes.Structure):
     _fields_ = (("status", c_int), ("message", c_char * 2048))
 
@@ -41,7 +47,7 @@ class _Stats(ctypes.Structure):
 
 _library = ctypes.CDLL(PATH)
 _lent: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-warning_count = c_int.in_dll(_library, "sw_plugin_warning_count")
+warning_count = c_int.in_dll(_library, "sw_internal_warning_count")
 
 
 def _bind(name: str, result: Any, *arguments: Any) -> Any:
@@ -64,7 +70,7 @@ _warn_of = _bind("sw_plugin_warn_of", None, *_BYTES)
 _disable = _bind("sw_plugin_disable", None)
 _set_eager_context = _bind("sw_plugin_set_eager_context", None, c_void_p)
 _read_stats = _bind("sw_plugin_read_stats", None, POINTER(_Stats))
-_take_warning = _bind("sw_plugin_take_warning", c_bool, POINTER(_Error))
+_take_warning = _bind("sw_take_warning", c_int, POINTER(_Error))
 _open_scope = _bind("sw_plugin_open_scope", None)
 _close_scope = _bind("sw_plugin_close_scope", c_bool)
 _set_sole_run = _bind("sw_plugin_set_sole_run", None, c_int64)
@@ -91,15 +97,18 @@ def version() -> str:
     return str(_version().decode())
 
 
+def list_names(name_at: Any) -> list[str]:
+    """What a function of the library gives for 0, 1, 2 and so on, until that is NULL."""
+    return [name.decode() for name in itertools.takewhile(bool, map(name_at, itertools.count()))]
+
+
 def option_names() -> list[str]:
-    names = itertools.takewhile(bool, map(_option_name, itertools.count()))
-    return [name.decode() for name in names]
+    return list_names(_option_name)
 
 
 def op_names() -> list[str]:
     """The TensorFlow op types that the engine takes, but for control flow and lists."""
-    rows = (_import_row(i, ctypes.c_uint()) for i in itertools.count())
-    return [name.decode() for name in itertools.takewhile(bool, rows)]
+    return list_names(lambda i: _import_row(i, ctypes.c_uint()))
 
 
 def check_options(options: dict[str, str]) -> None:

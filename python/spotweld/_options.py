@@ -84,3 +84,12 @@ def resolve(arguments: Mapping[str, object]) -> dict[str, str]:
         options[name] = _checked_path(name, options[name])
     _library.check_options(options)
     return options
+
+
+def for_engine(arguments: Mapping[str, object], names: list[str]) -> dict[str, str]:
+    """As `resolve`, but with just these options, and with "" for each default."""
+    for name in arguments:
+        if name not in names:
+            raise ValueError(f"unknown option '{name}'; the choices are {', '.join(names)}")
+    options = resolve(arguments)
+    return {name: options.get(name, "") for name in names}

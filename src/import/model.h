@@ -22,6 +22,7 @@ typedef struct {
     const char *outputs;   /* Tensors that the user wants as the outputs, with commas; or NULL. */
 
     const import_mapping *mappings; /* Those that the program registered, as a list. */
+    struct import_files *files;     /* Private to files.c. */
 } import_source;
 
 /* An input or an output. */

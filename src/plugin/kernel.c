@@ -7,7 +7,7 @@
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
 #include "plugin/pins.h"
-#include "plugin/warnings.h"
+#include "runtime/warnings.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -329,7 +329,8 @@ static void run_tensorflow(call *c)
 
     pthread_mutex_lock(&k->lock);
     if (!k->fallback && error_catch(make_fallback, k, &error))
-        plugin_warn("TensorFlow runs a cluster that Spotweld cannot compile: %s", c->error.message);
+        runtime_warn("TensorFlow runs a cluster that Spotweld cannot compile: %s",
+                     c->error.message);
     if (!k->fallback)
         mem_arena_free(&k->fallback_arena);
 
@@ -417,8 +418,8 @@ static void warn_of_overlap(void)
     static atomic_flag warned = ATOMIC_FLAG_INIT;
 
     if (!atomic_flag_test_and_set(&warned))
-        plugin_warn("several threads are updating the same weights at once, so updates can be "
-                    "lost; enable Spotweld with atomic_updates=True to keep them all");
+        runtime_warn("several threads are updating the same weights at once, so updates can be "
+                     "lost; enable Spotweld with atomic_updates=True to keep them all");
 }
 
 static void compute(void *self, TF_Context *context)

@@ -1,6 +1,6 @@
 #include "plugin/options.h"
 
-#include "plugin/warnings.h"
+#include "runtime/warnings.h"
 
 #include <string.h>
 
@@ -57,7 +57,7 @@ bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *err
 {
     *options = (plugin_options){.exclude_ops = "", .short_calls = true, .text = text};
     runtime_options_init(&options->engine);
-    options->engine.warn = plugin_warn;
+    options->engine.warn = runtime_warn;
     while (text.length) {
         const char *name = take_word(&text), *value = take_word(&text);
         if (!name || !value)

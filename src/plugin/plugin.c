@@ -3,7 +3,7 @@
 #include "plugin/kernel.h"
 #include "plugin/own_ops.h"
 #include "plugin/rebuild.h"
-#include "plugin/warnings.h"
+#include "runtime/warnings.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -143,7 +143,7 @@ static void optimize(void *self, const TF_Buffer *graph, const TF_GrapplerItem *
     sw_error error;
 
     if (!error_catch(cluster_graph, &o, &error))
-        plugin_warn("a graph is left to TensorFlow: %s", error.message);
+        runtime_warn("a graph is left to TensorFlow: %s", error.message);
     if (!result->data)
         tf.SetStatus(status, TF_ABORTED, "Nothing to do.");
     mem_arena_free(&o.arena);
@@ -163,7 +163,7 @@ void TF_InitKernel(void)
     if ((tf.NewStatus || plugin_find_api(&error)) && plugin_register_op(&error))
         has_op = true;
     else
-        plugin_warn("Spotweld stays off: %s", error.message);
+        runtime_warn("Spotweld stays off: %s", error.message);
 }
 
 bool sw_plugin_check_host(sw_error *error)
@@ -228,7 +228,7 @@ void sw_plugin_warn_of(const char *options, size_t length)
 
     const char *warning = runtime_options_warning(&read.engine);
     if (warning)
-        plugin_warn("%s", warning);
+        runtime_warn("%s", warning);
 }
 
 bool sw_plugin_set_tasks(const char *tasks)

@@ -64,6 +64,13 @@ static void survive_forks(void)
     pthread_atfork(enter, leave, leave);
 }
 
+void runtime_buffers_watch_forks(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, survive_forks);
+}
+
 /* Rounds bytes up to the capacity of its class. */
 static int size_class(int64_t *bytes)
 {
@@ -184,10 +191,9 @@ static void trim(int64_t limit, runtime_list *doomed)
 
 runtime_owner *runtime_owner_new(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     runtime_owner *owner = calloc(1, sizeof *owner);
 
-    pthread_once(&once, survive_forks);
+    runtime_buffers_watch_forks();
     if (owner)
         owner->references = 1;
     return owner;

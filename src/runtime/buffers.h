@@ -23,6 +23,9 @@ typedef struct runtime_owner runtime_owner;
 runtime_owner *runtime_owner_new(void);
 void runtime_owner_end(runtime_owner *owner);
 
+/* Sets the handlers that hold the buffers' lock over a fork. The first owner does that too. */
+void runtime_buffers_watch_forks(void);
+
 /* Aligned, with at least RUNTIME_ALIGNMENT bytes, and not cleared. NULL for lack of memory. */
 void *runtime_take(runtime_owner *owner, int64_t bytes);
 

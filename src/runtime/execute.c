@@ -1,6 +1,8 @@
 #include "runtime/execute.h"
 
+#include "base/files.h"
 #include "ops/complaint.h"
+#include "runtime/cancel.h"
 #include "runtime/rehearse.h"
 #include "runtime/session.h"
 
@@ -25,6 +27,7 @@ typedef struct {
     char **addresses; /* By place. */
     int64_t *args;
     gemm_state *gemms; /* By step. */
+    const runtime_watch *watch;
 } run;
 
 /* A step that has the threads to itself. */
@@ -139,6 +142,8 @@ static void run_graph_task(void *context, pool_place place, int seat)
     const runtime_stage *stage = &r->binding->stages[place.stage];
     int64_t parts = r->binding->graph.stages[place.stage].tasks;
 
+    if (runtime_is_cancelled(r->watch)) /* Then so are the tasks that wait for this one. */
+        return;
     for (const runtime_step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
         int64_t count = stage->packs ? step->pack_tasks : step->tasks;
         int64_t end = base_share(count, parts, place.task + 1);
@@ -208,8 +213,12 @@ static void close_gemm(const run *r, const runtime_step *step, bool has_run)
 
     if (!state->pack)
         return;
-    if (has_run && state->must_pack)
-        runtime_pack_publish(step->gemm->slot, state->pack);
+    if (has_run && state->must_pack && runtime_pack_publish(step->gemm->slot, state->pack)) {
+        /* A weight that is mapped from a file need not be in memory twice. */
+        const kernel_buffer *b = &r->program->buffers[step->nest->gemm.b.buffer];
+        int64_t bytes = sym_eval(b->count, r->binding->key) * ir_dtype_size(b->dtype);
+        files_drop_pages(r->addresses[step->nest->gemm.b.buffer], (size_t)bytes);
+    }
     runtime_pack_close(state->pack);
 }
 
@@ -255,7 +264,7 @@ static bool run_graph(run *r, sw_error *error)
 
     pool_board board = pool_board_start(&r->binding->graph, r->board);
     pool_run_graph(&board, run_graph_task, r);
-    return true;
+    return runtime_may_go_on(error);
 }
 
 /* The steps take turns for a trace, so that each has a time of its own; and when a weight must be
@@ -275,7 +284,8 @@ static bool run_steps(run *r, sw_error *error)
     if (as_graph)
         ok = run_graph(r, error);
     for (; ok && !as_graph && step < end; step++) {
-        if (step == opened && !(ok = open_step(r, step, error)))
+        ok = runtime_may_go_on(error) && (step != opened || open_step(r, step, error));
+        if (!ok)
             break;
         opened += step == opened;
         run_solo(r, step);
@@ -395,7 +405,7 @@ bool runtime_execute(const runtime_graph *graph, const kernel_program *program,
         }
     }
 
-    run r = {graph, program, binding, call};
+    run r = {graph, program, binding, call, .watch = runtime_get_watch()};
     if (run_in_workspace(&r, outputs, error))
         return true;
     runtime_release_all(program->output_count, outputs);

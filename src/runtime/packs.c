@@ -164,11 +164,13 @@ static bool make_room(const runtime_slot *slot, runtime_pack *pack)
     return true;
 }
 
-void runtime_pack_publish(runtime_slot *slot, runtime_pack *pack)
+bool runtime_pack_publish(runtime_slot *slot, runtime_pack *pack)
 {
     pthread_mutex_lock(&lock);
     empty(slot);
-    if (make_room(slot, pack)) {
+
+    bool is_kept = make_room(slot, pack);
+    if (is_kept) {
         pack->references++;
         slot->pack = pack;
         slot->used_at = ++now;
@@ -177,6 +179,7 @@ void runtime_pack_publish(runtime_slot *slot, runtime_pack *pack)
         slot->refused_at = ++now;
     }
     pthread_mutex_unlock(&lock);
+    return is_kept;
 }
 
 void runtime_pack_close(runtime_pack *pack)

@@ -27,8 +27,8 @@ void *runtime_pack_data(runtime_pack *pack);
 /* Where the slot's data is just now, or NULL. It may be freed at any time: only prefetch it. */
 void *runtime_pack_peek(const runtime_slot *slot);
 
-/* Offers the pack to later runs, if the budget has room. */
-void runtime_pack_publish(runtime_slot *slot, runtime_pack *pack);
+/* Offers the pack to later runs, if the budget has room, and returns whether it has. */
+bool runtime_pack_publish(runtime_slot *slot, runtime_pack *pack);
 void runtime_pack_close(runtime_pack *pack);
 
 /* Drops the packs that a lower budget has no room for. */

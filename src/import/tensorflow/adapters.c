@@ -64,7 +64,7 @@ const char *tf_refuse_mirror_mode(const tf_node *node)
 const ir_node *tf_import_const(tf_site *s)
 {
     ir_tensor *tensor = MEM_NEW(s->g->context->lasting, ir_tensor, 1);
-    *tensor = tf_read_tensor(s->g->context->lasting, const_value(s->node));
+    *tensor = tf_const_value(s->g->context->lasting, s->graph, s->node);
     VEC_PUSH(arena_of(s), &s->attrs, (ir_attr){"value", IR_ATTR_TENSOR, .tensor = tensor});
     return tf_emit(s);
 }

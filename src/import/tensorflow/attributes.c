@@ -158,8 +158,7 @@ const char *tf_refuse_attrs(mem_arena *arena, const tf_row *row, const tf_node *
     return row->refuse ? row->refuse(node) : NULL;
 }
 
-/* Returns false for a value that says nothing: a shape of unknown rank. */
-static bool convert(mem_arena *arena, const tf_attr *from, const char *name, ir_attr *to)
+bool tf_convert_attr(mem_arena *arena, const tf_attr *from, const char *name, ir_attr *to)
 {
     size_t count = (size_t)from->count;
     if (from->is_list && from->kind == TF_ATTR_FLOAT) {
@@ -198,7 +197,7 @@ tf_ir_attrs tf_map_attrs(mem_arena *arena, const tf_row *row, const tf_node *nod
             VEC_PUSH(arena, &attrs, IR_INT(keep(arena, w.name), strtol(w.value, NULL, 10)));
         else if (w.separator == '=')
             VEC_PUSH(arena, &attrs, IR_STRING(keep(arena, w.name), keep(arena, w.value)));
-        else if (from && convert(arena, from, keep(arena, w.name), &to))
+        else if (from && tf_convert_attr(arena, from, keep(arena, w.name), &to))
             VEC_PUSH(arena, &attrs, to);
     }
     const tf_attr *format = row->format ? tf_find_attr(node, row->format) : NULL;
@@ -217,7 +216,7 @@ const ir_node *tf_tag(const tf_site *s, const char *side, int number, const ir_n
         ir_attr format = IR_STRING("format", w.separator == '=' ? keep(arena, w.value) : "NHWC");
         const tf_attr *given = w.separator == ':' ? tf_find_attr(s->node, w.value) : NULL;
         if (given)
-            convert(arena, given, "format", &format);
+            tf_convert_attr(arena, given, "format", &format);
         return ops_emit(s->g, OP_TAG, 1, &x, 1, &format);
     }
     return x;

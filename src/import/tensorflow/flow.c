@@ -1,5 +1,7 @@
 #include "import/tensorflow/flow.h"
 
+#include "import/tensorflow/calls.h"
+
 #include <string.h>
 
 enum { DEEPEST_FUNCTION = 32 };
@@ -86,7 +88,7 @@ static void add_results_of(job *j, int first, int count, const ir_attr *graphs)
         add_result(j, ops_emit(j->g, OP_RESULT, 1, &n, 1, &IR_INT("index", i)));
 }
 
-static void import_call(job *j)
+static void import_inline(job *j)
 {
     bool is_xla = j->is_xla || tf_int(j->site->node, "_spotweld_xla", 0);
 
@@ -193,7 +195,7 @@ static void import_new(job *j)
     add_result(j, emit(j, 1, &element));
 }
 
-static void import_read(job *j)
+static void import_query(job *j)
 {
     int64_t length = tf_int(j->site->node, "num_elements", -1);
     ir_attr attrs[] = {dtype_attr(j, 0), IR_INT("length", length)};
@@ -277,8 +279,8 @@ static const tf_flow_row rows[] = {
     {"StatelessIf",             OP_IF,       import_if,    {"Tout"}, {"then_branch", "else_branch"}},
     {"Case",                    OP_CASE,     import_case,  {"Tout"}, {"branches"}},
     {"StatelessCase",           OP_CASE,     import_case,  {"Tout"}, {"branches"}},
-    {"PartitionedCall",         OP_IDENTITY, import_call,  {"Tout"}, {"f"}},
-    {"StatefulPartitionedCall", OP_IDENTITY, import_call,  {"Tout"}, {"f"}},
+    {"PartitionedCall",         OP_IDENTITY, import_inline, {"Tout"}, {"f"}},
+    {"StatefulPartitionedCall", OP_IDENTITY, import_inline, {"Tout"}, {"f"}},
 
     {"BlockLSTM",       OP_WHILE, import_lstm,      {"T"}, .copies = 7},
     {"BlockLSTMV2",     OP_WHILE, import_lstm,      {"T"}, .copies = 7},
@@ -296,12 +298,12 @@ static const tf_flow_row rows[] = {
     {"TensorListSetItem",      OP_LIST_SET,     import_set,     {"list"}},
     {"TensorListResize",       OP_LIST_RESIZE,  import_plain,   {"list"}},
     {"TensorListPopBack",      OP_LIST_LAST,    import_pop,     {"list", "element_dtype"}},
-    {"TensorListGetItem",      OP_LIST_GET,     import_read,    {"element_dtype"}},
-    {"TensorListStack",        OP_LIST_STACK,   import_read,    {"element_dtype"}},
-    {"TensorListGather",       OP_LIST_GATHER,  import_read,    {"element_dtype"}},
+    {"TensorListGetItem",      OP_LIST_GET,     import_query,   {"element_dtype"}},
+    {"TensorListStack",        OP_LIST_STACK,   import_query,   {"element_dtype"}},
+    {"TensorListGather",       OP_LIST_GATHER,  import_query,   {"element_dtype"}},
     {"TensorListConcatV2",     OP_LIST_CONCAT,  import_concat,  {"element_dtype", "i64"}},
-    {"TensorListLength",       OP_LIST_LENGTH,  import_read,    {"i32"}},
-    {"TensorListElementShape", OP_LIST_SHAPE,   import_read,    {"shape_type"}},
+    {"TensorListLength",       OP_LIST_LENGTH,  import_query,   {"i32"}},
+    {"TensorListElementShape", OP_LIST_SHAPE,   import_query,   {"shape_type"}},
 
     {"OptionalNone",      OP_LIST_OF,     import_plain,      {"list"}},
     {"OptionalFromValue", OP_LIST_OF,     import_plain,      {"list"}},
@@ -385,7 +387,7 @@ static const char *refuse_inside(mem_arena *arena, const tf_graph *function, con
 
     if (is_boundary(node))
         return refuse_types(arena, node);
-    if (tf_is_string_const(node))
+    if (tf_is_string_const(node) || tf_find_mapping(function, node))
         return NULL;
     if (flow)
         return tf_refuse_flow(arena, flow, function, node, depth, support);

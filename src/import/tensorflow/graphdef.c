@@ -350,6 +350,19 @@ ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor)
     return result;
 }
 
+ir_tensor tf_const_value(mem_arena *arena, const tf_graph *graph, const tf_node *node)
+{
+    const tf_attr *value = tf_find_attr(node, "value");
+    wire_bytes proto = value && value->kind == TF_ATTR_TENSOR ? value->bytes[0] : (wire_bytes){0};
+    wire_bytes content = wire_find(proto, TF_TENSOR_CONTENT).bytes;
+    ir_tensor header = {.dtype = tf_to_dtype((int64_t)wire_find(proto, TF_TENSOR_DTYPE).value)};
+
+    if (!graph->source || !content.length || header.dtype == IR_NONE)
+        return tf_read_tensor(arena, proto);
+    read_tensor_shape(proto, &header);
+    return import_weight(graph->source, node->name, &header, content);
+}
+
 /* As content, strings are all their lengths and then all their bytes. */
 static void split_strings(wire_bytes content, wire_bytes *strings, size_t count)
 {

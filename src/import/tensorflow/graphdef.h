@@ -3,8 +3,7 @@
 #ifndef IMPORT_TENSORFLOW_GRAPHDEF_H
 #define IMPORT_TENSORFLOW_GRAPHDEF_H
 
-#include "import/wire.h"
-#include "ir/graph.h"
+#include "import/model.h"
 
 /* Field numbers. A ListValue numbers its fields as an AttrValue does. */
 enum { TF_GRAPH_NODE = 1, TF_GRAPH_LIBRARY, TF_GRAPH_VERSIONS = 4 };
@@ -75,8 +74,9 @@ typedef struct {
 typedef struct {
     VEC(tf_node) nodes; /* As stored: in any order, and with cycles if there are loops. */
     map by_name;
-    wire_bytes raw;             /* The GraphDef, or the FunctionDef. */
-    struct tf_library *library; /* Shared with the graphs of its functions. May be NULL. */
+    wire_bytes raw;              /* The GraphDef, or the FunctionDef. */
+    struct tf_library *library;  /* Shared with the graphs of its functions. May be NULL. */
+    const import_source *source; /* If it is part of a model's file; its functions inherit it. */
 } tf_graph;
 
 tf_graph *tf_graph_read(mem_arena *arena, wire_bytes bytes);
@@ -101,6 +101,9 @@ int tf_read_shape(wire_bytes shape, int64_t *dims);
 
 /* Copies a TensorProto into the arena. Raises SW_UNSUPPORTED for a type or rank that we lack. */
 ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor);
+
+/* The value of a Const node, in the arena; but if the graph has a source, it may stay there. */
+ir_tensor tf_const_value(mem_arena *arena, const tf_graph *graph, const tf_node *node);
 
 /* The elements of a TensorProto of strings. Returns their number. */
 int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **strings);

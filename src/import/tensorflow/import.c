@@ -1,3 +1,4 @@
+#include "import/tensorflow/calls.h"
 #include "import/tensorflow/flow.h"
 #include "import/tensorflow/marks.h"
 
@@ -157,6 +158,12 @@ static void import_node(importer *im, int index)
             VEC_PUSH(im->arena, &e->results, tf_emit(&s));
         if (s.control.count > 0 && !e->is_needed)
             VEC_PUSH(im->arena, &im->g->effects, e->results.at[0]);
+        return;
+    }
+
+    const import_mapping *mapping = tf_find_mapping(im->graph, node);
+    if (mapping) {
+        e->results = tf_import_mapped(mapping, &s);
         return;
     }
 

@@ -194,14 +194,15 @@ static void add_return(mem_arena *arena, tf_graph *graph)
     VEC_PUSH(arena, &graph->nodes, node);
 }
 
-static const tf_graph *read_function(tf_library *library, wire_bytes raw)
+static const tf_graph *read_function(const tf_graph *caller, wire_bytes raw)
 {
-    mem_arena *arena = library->by_name.arena;
+    mem_arena *arena = caller->library->by_name.arena;
     tf_graph *graph = MEM_NEW(arena, tf_graph, 1);
     wire_bytes signature = wire_find(raw, TF_FUNCTION_SIGNATURE).bytes;
 
     graph->raw = raw;
-    graph->library = library;
+    graph->library = caller->library;
+    graph->source = caller->source;
     add_arguments(arena, graph, signature);
     for (wire_field field; wire_next(&raw, &field);)
         if (field.number == TF_FUNCTION_NODE)
@@ -219,6 +220,6 @@ const tf_graph *tf_find_function(const tf_graph *graph, wire_bytes name)
                       : NULL;
 
     if (f && !f->graph)
-        f->graph = read_function(graph->library, f->raw);
+        f->graph = read_function(graph, f->raw);
     return f ? f->graph : NULL;
 }

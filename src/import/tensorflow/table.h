@@ -66,6 +66,9 @@ const char *tf_refuse_attrs(mem_arena *arena, const tf_row *row, const tf_node *
 ir_dtype tf_node_dtype(const tf_row *row, const tf_node *node);
 int tf_output_dtypes(mem_arena *arena, const tf_row *row, const tf_node *node,
                      const ir_dtype **dtypes);
+
+/* Returns false for a value that says nothing: a shape of unknown rank. */
+bool tf_convert_attr(mem_arena *arena, const tf_attr *from, const char *name, ir_attr *to);
 tf_ir_attrs tf_map_attrs(mem_arena *arena, const tf_row *row, const tf_node *node);
 
 /* x, tagged if the row has a format for that "in" or "out". */

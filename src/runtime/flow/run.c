@@ -1,5 +1,8 @@
 #include "runtime/flow/run.h"
 
+#include "ops/own.h"
+#include "runtime/cancel.h"
+
 /* A host's versions do not have the top bit set. */
 static uint64_t new_version(void)
 {
@@ -113,6 +116,7 @@ static void run_loop(flow_run *run, const flow_block *body, flow_value **states)
         return;
     start_loop(run, body, states);
     do {
+        runtime_raise_if_cancelled();
         for (int i = 0; i < body->outputs.count; i++)
             if (!flow_is_invariant(body, i))
                 store(run, body->inputs[i], states[i]);
@@ -152,6 +156,25 @@ static flow_value *hand_on(flow_run *run, flow_value **in)
     return flow_take(in);
 }
 
+static flow_value *call_kernel(flow_run *run, flow_value **in)
+{
+    const ir_node *n = run->step->node;
+    const ops_kernel *kernel = (const ops_kernel *)n->op;
+    ir_tensor inputs[OPS_MOST_OPERANDS], outputs[OPS_MOST_OPERANDS];
+    flow_value *list = flow_new_list(run, IR_NONE, NULL);
+
+    runtime_raise_if_cancelled();
+    for (int i = 0; i < n->input_count; i++)
+        inputs[i] = in[i]->tensor;
+    kernel->describe(n, inputs, outputs);
+    for (int i = 0; i < kernel->output_count; i++) {
+        flow_append(run, list, flow_allocate(run, &outputs[i]));
+        outputs[i].data = list->items[i]->tensor.data;
+    }
+    kernel->compute(n, inputs, outputs);
+    return list;
+}
+
 static flow_op *op_of(const ir_node *n)
 {
     switch (ops_id_of(n)) {
@@ -159,6 +182,7 @@ static flow_op *op_of(const ir_node *n)
     case OP_SHAPE_OF: return measure;
     case OP_RESULT: return hand_on;
     case OP_UPDATE_SLICE: return flow_update_slice;
+    case OP_OWN_KERNEL: return call_kernel;
     case OP_AHEAD: return flow_ahead;
     case OP_DEFER: return flow_defer;
     default: return flow_list_op(ops_id_of(n));

@@ -1,4 +1,4 @@
-#include "plugin/warnings.h"
+#include "runtime/warnings.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -6,19 +6,19 @@
 
 enum { CAPACITY = 16 };
 
-atomic_int sw_plugin_warning_count;
+atomic_int sw_internal_warning_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sw_error ring[CAPACITY];
 static int oldest;
 
-void plugin_warn(const char *format, ...)
+void runtime_warn(const char *format, ...)
 {
     va_list args;
 
     pthread_mutex_lock(&lock);
-    if (sw_plugin_warning_count < CAPACITY) {
-        sw_error *warning = &ring[(oldest + sw_plugin_warning_count++) % CAPACITY];
+    if (sw_internal_warning_count < CAPACITY) {
+        sw_error *warning = &ring[(oldest + sw_internal_warning_count++) % CAPACITY];
         va_start(args, format);
         vsnprintf(warning->message, sizeof warning->message, format, args);
         va_end(args);
@@ -26,14 +26,16 @@ void plugin_warn(const char *format, ...)
     pthread_mutex_unlock(&lock);
 }
 
-bool sw_plugin_take_warning(sw_error *warning)
+int sw_take_warning(sw_error *warning)
 {
+    if (!sw_internal_warning_count)
+        return 0;
     pthread_mutex_lock(&lock);
-    bool found = sw_plugin_warning_count > 0;
+    bool found = sw_internal_warning_count > 0;
     if (found) {
         *warning = ring[oldest];
         oldest = (oldest + 1) % CAPACITY;
-        sw_plugin_warning_count--;
+        sw_internal_warning_count--;
     }
     pthread_mutex_unlock(&lock);
     return found;

@@ -1,0 +1,13 @@
+/* Files that people take for models that the engine can read. */
+#ifndef IMPORT_FOREIGN_H
+#define IMPORT_FOREIGN_H
+
+#include "import/wire.h"
+
+/* What the file seems to be, and the way from there to a model; NULL if it is none of these. */
+const char *import_describe_foreign(wire_bytes bytes);
+
+/* Whether its start has no control characters but white space. */
+bool import_is_text(wire_bytes bytes);
+
+#endif
