@@ -5,6 +5,7 @@ Data are small whole numbers, so any order of summing gives the same bits.
 
 from __future__ import annotations
 
+import gc
 import itertools
 from dataclasses import dataclass, replace
 
@@ -171,3 +172,18 @@ def test_a_long_filter_spans_the_image_and_then_does_not(sw):
     for form in forms:
         given, wanted = example(form)
         assert_right([form], [wanted], function(*tensors([given])))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [Form((2, 2), (3, 3), 96, 96, batch=64), Form((40, 40), (7, 7), 32, 3, dtype=np.float16)],
+    ids=["a filter's gradient for each small image", "narrow windows for few outputs"],
+)
+def test_no_large_copy_is_made_of(form, sw):
+    """Either would take 20 MB."""
+    given, wanted = example(form)
+    function = as_function([form], [given], leaves_sizes_open=True)
+    gc.collect()
+    before = sw.stats()["bytes_held"]
+    assert_right([form], [wanted], function(*tensors([given])))
+    assert sw.stats()["bytes_held"] - before < 8 << 20

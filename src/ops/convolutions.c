@@ -515,13 +515,15 @@ static const ir_node *depthwise_filter_gradient(ir_graph *g, const convolution *
 }
 
 /* A small filter cannot feed many threads. So each image gets a product of its own, as long as that
- * is smaller than the image. */
+ * is smaller than the image. One of open size may be tiny, as in a network's last layers. */
 static const sym *partial_sums(ir_graph *g, const convolution *c)
 {
-    double image = sym_typical(ir_product(g, &c->x, 1, c->x.rank)) +
-                   sym_typical(ir_product(g, &c->y, 1, c->y.rank));
+    enum { OPEN_IMAGE = 1 << 16 };
+    const sym *image =
+        sym_add(ir_product(g, &c->x, 1, c->x.rank), ir_product(g, &c->y, 1, c->y.rank));
+    double most = sym_is_const(image) ? (double)image->low : OPEN_IMAGE;
 
-    return sym_typical(ir_product(g, &c->w, 0, c->w.rank)) <= image ? c->x.dim[0] : ir_size(g, 1);
+    return sym_typical(ir_product(g, &c->w, 0, c->w.rank)) <= most ? c->x.dim[0] : ir_size(g, 1);
 }
 
 /* [groups, rows, columns] as [groups, parts, rows of a part, columns] */

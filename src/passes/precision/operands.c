@@ -171,12 +171,13 @@ static bool has_windows(const ir_node *n)
     return ops_is(n, OP_WINDOW);
 }
 
-/* A depthwise convolution reads its windows from memory too. */
+/* A depthwise convolution reads its windows from memory too. Windows that several outputs share
+ * stay wide, since their cast would be written out. */
 static const ir_node *narrow_windows(caster *c, const ir_node *n)
 {
     ir_dtype narrow = has_windows(n->in[0]) ? narrow_type_of(c, n->in[0]) : IR_NONE;
 
-    if (narrow == IR_NONE)
+    if (narrow == IR_NONE || ops_is(n->in[0], OP_BROADCAST))
         return NULL;
 
     const ir_node *windows = ops_cast(c->g, rounded(c, n->in[0], narrow), IR_F32);
