@@ -34,11 +34,23 @@ list(FILTER engine_sources EXCLUDE REGEX "/src/(cli|plugin)/[^/]*$")
 add_library(engine STATIC ${engine_sources})
 target_link_libraries(engine PUBLIC Threads::Threads m)
 
+# The Python package's library, which is TensorFlow's plug-in too.
 file(GLOB plugin_sources CONFIGURE_DEPENDS src/plugin/*.c)
 add_library(spotweld SHARED $<TARGET_OBJECTS:engine> ${plugin_sources})
 target_link_libraries(spotweld PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_options(spotweld PRIVATE -Wl,-z,defs -Wl,-z,nodelete)
-install(TARGETS spotweld LIBRARY DESTINATION spotweld)
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(command ${command_sources})
+target_link_libraries(command PRIVATE engine)
+set_target_properties(command PROPERTIES OUTPUT_NAME spotweld RUNTIME_OUTPUT_DIRECTORY bin)
+
+if(SKBUILD)
+    install(TARGETS spotweld LIBRARY DESTINATION spotweld)
+    install(TARGETS command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+    include(cmake/libraries.cmake)
+endif()
 
 if(SPOTWELD_TESTS)
     enable_testing()
@@ -51,4 +63,6 @@ if(SPOTWELD_TESTS)
             add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
         endif()
     endforeach()
+    add_test(NAME test_installed COMMAND ${PROJECT_SOURCE_DIR}/tests/installed.sh
+             ${PROJECT_BINARY_DIR} $<$<BOOL:${SPOTWELD_SANITIZE}>:-fsanitize=address,undefined>)
 endif()
