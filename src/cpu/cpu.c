@@ -99,7 +99,8 @@ static void run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data,
 
 static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last)
 {
-    (cpu_layout_of(plan).winograd.patches ? cpu_rows_of_winograd : cpu_rows_of_gemm)(plan, task, first, last);
+    (cpu_layout_of(plan).winograd.patches ? cpu_rows_of_winograd : cpu_rows_of_gemm)(plan, task,
+                                                                                     first, last);
 }
 
 /* Defines describe_<set>, and the functions that bind shared code to that set's kernels. */
@@ -130,7 +131,7 @@ static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *fi
                                        .compile = cpu_compile_##set,                               \
                                        .plan_gemm = plan_gemm_##set,                               \
                                        .pack_gemm = cpu_pack_gemm,                                 \
-                                       .rows_of_gemm = rows_of_gemm,                           \
+                                       .rows_of_gemm = rows_of_gemm,                               \
                                        .run_gemm = run_gemm,                                       \
                                        .transpose = transpose_##set,                               \
                                        .plan_routine = cpu_plan_routine,                           \

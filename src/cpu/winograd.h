@@ -20,7 +20,8 @@ void cpu_plan_winograd(const kernel_target *target, kernel_gemm_plan *plan, cpu_
                        int threads);
 
 /* As in kernel_target. */
-void cpu_rows_of_winograd(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last);
+void cpu_rows_of_winograd(const kernel_gemm_plan *plan, int64_t task, int64_t *first,
+                          int64_t *last);
 void cpu_run_winograd(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                       void *scratch);
 

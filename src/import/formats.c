@@ -1,12 +1,14 @@
 /* The table of model formats. */
 #include "import/foreign.h"
 #include "import/model.h"
+#include "import/onnx/model.h"
 #include "import/tensorflow/frozen.h"
 
 #include <string.h>
 
 /* The first that recognizes a file reads it. */
 static const import_format formats[] = {
+    {"an ONNX model", onnx_recognizes, onnx_read},
     {"a frozen TensorFlow graph", tf_is_frozen_graph, tf_read_frozen_graph},
 };
 

@@ -62,7 +62,9 @@ static bool only_rearranges(const ir_node *n)
     static const ops_id views[] = {
         OP_IDENTITY,  OP_RESHAPE_TO,   OP_EXPAND_DIMS,   OP_SQUEEZE, OP_PERMUTE,
         OP_CROP,      OP_SPLIT,        OP_STRIDED_SLICE, OP_UNSTACK, OP_FILL,
-        OP_FILL_LIKE, OP_BROADCAST_TO, OP_REVERSE,       OP_TILE,
+        OP_FILL_LIKE, OP_BROADCAST_TO, OP_REVERSE,       OP_TILE,    OP_RESHAPE_LIKE,
+        OP_FLATTEN,   OP_DROP_AXES,    OP_ADD_AXES,      OP_REORDER, OP_EXPAND,
+        OP_CUT,       OP_SLICE_AXES,
     };
 
     for (int i = 0; i < BASE_COUNT(views); i++)
