@@ -1,7 +1,10 @@
 """Asks TensorFlow what it ran, so that no test has to trust Spotweld's own account."""
 
+import re
+import warnings
 from collections import Counter
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
@@ -67,3 +70,21 @@ def run_session(session, fetches, feeds=None):
     metadata = tf.compat.v1.RunMetadata()
     result = session.run(fetches, feeds, options=options, run_metadata=metadata)
     return Run(result, metadata.partition_graphs)
+
+
+def measure(sw, step, x, **options):
+    """The results of two calls, and the workspace that a warning names, if there is one."""
+    sw.enable(min_nodes=1, strict=True, **{"memory_budget": 1, **options})
+    tf.random.set_seed(1)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = [t.numpy() for _ in range(2) for t in step(x)]
+    found = [re.search(r"least workspace found, (\d+) bytes", str(w.message)) for w in caught]
+    sizes = [int(match[1]) for match in found if match]
+    assert len(sizes) <= 1, "one cluster warns once"
+    return results, sizes[0] if sizes else None
+
+
+def assert_same(got, want):
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_array_equal(a, b)

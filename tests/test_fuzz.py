@@ -1,5 +1,6 @@
 """A quick run of the graph fuzzer, and tests of the fuzzer itself."""
 
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fuzz.builder import Builder, Rejected
-from fuzz.check import Invalid, Trial, difference, taken_ops
+from fuzz.check import Invalid, Trial, chain_counts, difference, taken_ops
 from fuzz.generate import generate
 from fuzz.makers import MAKERS, WITHOUT_MAKER
 from fuzz.makers.cells import OWN_CALLS
@@ -25,6 +26,8 @@ def test_random_programs_agree_with_eager():
     command = [sys.executable, "-m", "tests.fuzz", "--seed=0", "--count=225", "--shrink=1"]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-4000:]
+    for schedule in chain_counts():
+        assert re.search(rf" [1-9]\d* {schedule},", done.stdout), done.stdout
 
 
 def test_every_row_of_the_import_table_has_a_maker_or_a_reason():

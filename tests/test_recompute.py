@@ -1,7 +1,6 @@
 """Recomputation saves workspace, and changes no result."""
 
 import contextlib
-import re
 import warnings
 
 import keras
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from observe import run
+from observe import assert_same, measure, run
 
 ROWS, WIDTH, BLOCKS, DEPTH = 512, 64, 4, 4
 LAYER_BYTES = ROWS * WIDTH * 4
@@ -52,24 +51,6 @@ def chain(call, *, activation=tf.tanh, rate=0.1):
         return tape.gradient(loss, weights)
 
     return step
-
-
-def measure(sw, step, x, **options):
-    """The results of two calls, and the workspace that a warning names, if there is one."""
-    sw.enable(min_nodes=1, strict=True, **{"memory_budget": 1, **options})
-    tf.random.set_seed(1)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        results = [t.numpy() for _ in range(2) for t in step(x)]
-    found = [re.search(r"least workspace found, (\d+) bytes", str(w.message)) for w in caught]
-    sizes = [int(match[1]) for match in found if match]
-    assert len(sizes) <= 1, "one cluster warns once"
-    return results, sizes[0] if sizes else None
-
-
-def assert_same(got, want):
-    for a, b in zip(got, want, strict=True):
-        np.testing.assert_array_equal(a, b)
 
 
 @pytest.mark.parametrize("level", [0, 3])

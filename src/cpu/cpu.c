@@ -133,6 +133,7 @@ static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *fi
                                        .pack_gemm = cpu_pack_gemm,                                 \
                                        .rows_of_gemm = rows_of_gemm,                               \
                                        .run_gemm = run_gemm,                                       \
+                                       .run_gemm_rows = cpu_run_gemm_rows,                         \
                                        .transpose = transpose_##set,                               \
                                        .plan_routine = cpu_plan_routine,                           \
                                        .run_routine = run_routine_##set};                          \

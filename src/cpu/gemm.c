@@ -405,7 +405,7 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
         l->prefetches && l->m > 1 && !left->row_wraps.count && !left->column_wraps.count;
 
     find_runs_of_a(j, k, b.depth);
-    t->add = k > 0;
+    t->add = k > 0 || j->data->adds;
     for (int i = 0; i < CPU_PREFETCHES; i++)
         t->ahead[i].turns = 0;
     if (next.at)
@@ -462,19 +462,33 @@ static bool find_sequel(const job *j, const kernel_gemm_plan *plan, int64_t task
     return true;
 }
 
+static void start_work(job *j, const kernel_gemm_plan *plan, const kernel_gemm_data *data,
+                       void *scratch)
+{
+    start_job(j, plan, data);
+    j->scratch = scratch;
+    j->packed = (cpu_block){0};
+    j->packed_k = j->unpacked = 0;
+    j->tile.c_row = plan->gemm.has_epilogue ? j->l.c_row : j->l.n * j->l.size;
+    j->tile.c_is_far = !plan->gemm.has_epilogue || plan->gemm.k > j->l.slice;
+}
+
+static void run_block(job *j, const block *at, coming_slice after)
+{
+    for (int64_t k = 0; k < j->gemm->k; k += j->l.slice) {
+        coming_slice deeper = {j, j->l.prefetches ? at : NULL, k + j->l.slice};
+        run_slice(j, at, k, deeper.k < j->gemm->k ? deeper : after);
+    }
+}
+
 void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                   void *scratch)
 {
     job j, sequel;
     block at, next;
-    int64_t first, count, depth = plan->gemm.k;
+    int64_t first, count;
 
-    start_job(&j, plan, data);
-    j.scratch = scratch;
-    j.packed = (cpu_block){0};
-    j.packed_k = j.unpacked = 0;
-    j.tile.c_row = plan->gemm.has_epilogue ? j.l.c_row : j.l.n * j.l.size;
-    j.tile.c_is_far = !plan->gemm.has_epilogue || depth > j.l.slice;
+    start_work(&j, plan, data, scratch);
     cut(j.l.blocks, 1, plan->tasks, task, &first, &count);
     seek(&j, &next, first);
     for (int64_t index = first; index < first + count; index++) {
@@ -486,9 +500,51 @@ void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, in
             advance(&j, &next);
             after.at = j.l.prefetches ? &next : NULL;
         }
-        for (int64_t k = 0; k < depth; k += j.l.slice) {
-            coming_slice deeper = {&j, j.l.prefetches ? &at : NULL, k + j.l.slice};
-            run_slice(&j, &at, k, deeper.k < depth ? deeper : after);
+        run_block(&j, &at, after);
+    }
+}
+
+/* The block that has those columns, and starts at that row of the caller's. It is no larger than
+ * the plan's. Returns the row after it. */
+static int64_t seek_rows(const job *j, block *at, int64_t row, int64_t end, int64_t column_block)
+{
+    const cpu_gemm_layout *l = &j->l;
+    int64_t all = l->swapped ? l->n : l->m, first = row % all;
+    int64_t count = cpu_min(all - first, end - row);
+    int64_t most = l->swapped ? l->c_row / l->size
+                              : cpu_parts(cpu_parts(l->m, l->height), l->row_blocks) * l->height;
+
+    seek(j, at, row / all * l->row_blocks * l->column_blocks + column_block);
+    *(l->swapped ? &at->column : &at->row) = first;
+    *(l->swapped ? &at->columns : &at->rows) = cpu_min(count, most);
+    return row + cpu_min(count, most);
+}
+
+void cpu_run_gemm_rows(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t first,
+                       int64_t end, void *scratch)
+{
+    job j, sequel;
+    block at, next;
+
+    start_work(&j, plan, data, scratch);
+
+    int64_t across = j.l.swapped ? 1 : j.l.column_blocks;
+    int64_t later = seek_rows(&j, &next, first, end, 0);
+    for (int64_t column_block = 1; first < end; column_block++) {
+        coming_slice after = {&j};
+        at = next;
+        if (column_block == across) {
+            column_block = 0;
+            first = later;
         }
+        if (first < end) {
+            later = seek_rows(&j, &next, first, end, column_block);
+            after.at = j.l.prefetches ? &next : NULL;
+        } else if (data->next_plan) {
+            start_job(&sequel, data->next_plan, data->next);
+            seek(&sequel, &next, 0);
+            after = (coming_slice){&sequel, sequel.l.swapped ? NULL : &next};
+        }
+        run_block(&j, &at, after);
     }
 }

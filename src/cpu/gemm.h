@@ -114,5 +114,7 @@ void cpu_pack_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, i
 void cpu_run_gemm(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t task,
                   void *scratch);
 void cpu_rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last);
+void cpu_run_gemm_rows(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t first,
+                       int64_t end, void *scratch);
 
 #endif

@@ -272,7 +272,7 @@ static int64_t divide_scratch(cpu_gemm_layout *l, const kernel_gemm *g)
 
     if (l->b_access == CPU_PACKED)
         b_columns = columns;
-    else if (l->b_access == CPU_IN_PLACE && l->n % l->kernels->lanes)
+    else if (l->b_access == CPU_IN_PLACE && (l->n % l->kernels->lanes || g->in_parts))
         b_columns = l->width;
     if (l->a_access == CPU_PACKED)
         a_elements = (int64_t)l->strip / l->height * CPU_TILE_ROWS * l->slice;

@@ -6,7 +6,7 @@
 #include "kernel/target.h"
 #include "ops/complaint.h"
 
-enum { KERNEL_MAX_LOOPS = 16, KERNEL_NO_BUFFER = -1 };
+enum { KERNEL_MAX_LOOPS = 16, KERNEL_NO_BUFFER = -1, KERNEL_MAX_LINKS = 24 };
 
 typedef enum {
     KERNEL_INPUT,     /* The run's input number `index`. */
@@ -112,6 +112,14 @@ typedef struct {
         kernel_routine call; /* Without its sizes, which are these. */
         const sym *outer, *length, *inner;
     } routine;
+
+    /* Nests with one number above 0 follow each other, and may run tile by tile. The rest is as in
+     * passes/chains/chains.h. */
+    struct {
+        int number;
+        bool sums, is_replay;
+        const sym *rows, *const *buffer_rows;
+    } chain;
 } kernel_nest;
 
 /* A dense tensor that starts where its buffer does. */

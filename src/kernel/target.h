@@ -33,6 +33,7 @@ typedef struct {
     kernel_strides a, b;
     bool b_is_kept; /* The caller packs b once, for many runs. */
     bool has_epilogue;
+    bool in_parts; /* It runs by run_gemm_rows, and a's rows do not overlap. */
     bool rounds_b; /* b is float32, to be rounded to a narrow dtype as it is packed. */
 } kernel_gemm;
 
@@ -77,6 +78,7 @@ typedef struct kernel_gemm_data {
      * a batch axis spans one position. The next two words are the address of the tile's first
      * element and the bytes from one of its rows to the next. */
     void *c;
+    bool adds; /* To what c holds. Only without an epilogue. */
     kernel_code epilogue;
     const int64_t *args;
     const kernel_streams *streams; /* Or NULL. */
@@ -120,6 +122,11 @@ typedef struct kernel_target {
                      void *scratch);
     /* Bounds the rows of a and of the result that a task uses, counted through [batch..., m]. */
     void (*rows_of_gemm)(const kernel_gemm_plan *plan, int64_t task, int64_t *first, int64_t *last);
+
+    /* In place of the tasks of a plan for one thread: makes those rows, counted through the batch,
+     * and touches no others of a or of the result. */
+    void (*run_gemm_rows)(const kernel_gemm_plan *plan, const kernel_gemm_data *data, int64_t first,
+                          int64_t end, void *scratch);
 
     /* Copies [columns, rows] elements of 4 or 8 bytes, with `stride` bytes from one column to the
      * next, as [rows, columns]. Neither is above KERNEL_SQUARE. Returns the bytes from one row of

@@ -44,7 +44,10 @@ static void write_bodies(void *state)
     for (int i = 0; i < d->program->nest_count; i++) {
         mem_text_format(&text, "nest %d ", i);
         ir_print_string(&text, d->program->nests[i].name ? d->program->nests[i].name : "");
-        mem_text_format(&text, ", bundle %d\n", d->program->nests[i].bundle);
+        mem_text_format(&text, ", bundle %d", d->program->nests[i].bundle);
+        if (d->program->nests[i].chain.number)
+            mem_text_format(&text, ", chain %d", d->program->nests[i].chain.number);
+        mem_text_add(&text, "\n", 1);
         vir_print(&text, &d->bodies[i]);
         mem_text_add(&text, "\n", 1);
     }

@@ -14,6 +14,9 @@ const ir_graph *pass_recompute(const ir_graph *g, const pass_options *options);
  * const, sizes, fused, result, reshape, concat and check nodes. */
 const ir_graph *pass_fuse(const ir_graph *g, const pass_options *options);
 
+/* Orders the groups so that those of a chain follow each other, and marks them. */
+const ir_graph *pass_chain(const ir_graph *g, const pass_options *options);
+
 /* Gives each fused node a loop nest. bodies gets a vector program for each nest, in the scratch
  * arena, empty where the nest has no body. */
 kernel_program *pass_schedule(const ir_graph *g, const pass_options *options, vir_program **bodies);

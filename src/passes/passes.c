@@ -76,6 +76,7 @@ static const pass_row pipeline[] = {
     {"recompute", 0, PASS_GENERATE,  PASS_PRIMITIVES, pass_recompute},
     {"fuse",     0, PASS_GENERATE,   PASS_GROUPS,     pass_fuse},
     {"narrow",   3, PASS_GENERATE,   PASS_GROUPS,     pass_narrow_stores},
+    {"chain",    3, PASS_GENERATE,   PASS_GROUPS,     pass_chain},
     {"schedule", 0, PASS_GENERATE,   PASS_GROUPS,     .step = schedule},
     {"emit",     0, PASS_GENERATE,   PASS_GROUPS,     .step = emit},
 };

@@ -30,6 +30,7 @@ typedef struct {
     bool check_overflow;
     pass_recomputing recompute;
     int64_t memory_budget; /* Bytes of workspace, or 0 for no limit. */
+    bool forces_chains;    /* For tests: wherever they can run, in tiny tiles. */
 } pass_options;
 
 /* Under mixed precision. */

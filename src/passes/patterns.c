@@ -326,6 +326,16 @@ static const ir_node *scatter_to_all(pass_simplifier *s, const ir_node *n)
                                       : ops_binary(s->g, ops_combiner(n), target, updates);
 }
 
+static const ir_node *swap_last_axes(ir_graph *g, const ir_node *x)
+{
+    int last = x->shape.rank - 1;
+    int64_t perm[IR_MAX_RANK] = {0};
+
+    for (int d = 0; d <= last; d++)
+        perm[d] = d < last - 1 ? d : 2 * last - 1 - d;
+    return ops_transpose(g, x, perm);
+}
+
 /* An operand as [kept batch axes..., summed batch axes and k as one, its other axis]. */
 static const ir_node *with_batch_in_k(ir_graph *g, const ir_node *x, int64_t summed, int k_axis)
 {
@@ -355,7 +365,7 @@ static const ir_node *with_batch_in_k(ir_graph *g, const ir_node *x, int64_t sum
 static const ir_node *sum_of_products(pass_simplifier *s, const ir_node *n)
 {
     const ir_node *product = n->in[0];
-    int64_t axes = ir_int(n, "axes", 0), perm[IR_MAX_RANK] = {0};
+    int64_t axes = ir_int(n, "axes", 0);
     int rank = n->shape.rank;
 
     if (ops_combiner(n) != OP_ADD || !axes || axes >> (rank - 2) || pass_is_shared(s, product))
@@ -370,10 +380,7 @@ static const ir_node *sum_of_products(pass_simplifier *s, const ir_node *n)
 
     const ir_node *a = with_batch_in_k(s->g, product->in[0], axes, rank - 1);
     const ir_node *b = with_batch_in_k(s->g, product->in[1], axes, rank - 2);
-    int last = a->shape.rank - 1;
-    for (int d = 0; d <= last; d++)
-        perm[d] = d < last - 1 ? d : 2 * last - 1 - d;
-    return ops_reshape(s->g, ops_contract(s->g, ops_transpose(s->g, a, perm), b), &n->shape);
+    return ops_reshape(s->g, ops_contract(s->g, swap_last_axes(s->g, a), b), &n->shape);
 }
 
 /* Whether it is x' * y for a few rows, or for several such batches. */
@@ -403,6 +410,49 @@ static const ir_node *add_of_products(pass_simplifier *s, const ir_node *n)
     return ops_contract(s->g, a, ops_concat(s->g, 2, ys, 0));
 }
 
+/* Whether x is a plain tensor, in any order: no windows, and nothing that its batch shares. */
+static bool is_own_matrices(const ir_node *x)
+{
+    while (ops_is(x, OP_TRANSPOSE) || ops_is(x, OP_RESHAPE) || ops_is(x, OP_SLICE))
+        x = x->in[0];
+    return !ops_has(x, OP_VIEW) && !ops_is(x, OP_CONST) && !ir_int(x, "stable", 0);
+}
+
+/* A product that is read down its columns is made that way round, from its swapped operands. Only a
+ * batch of them: a lone b may be a weight, which stays packed only as b. */
+static const ir_node *transpose_of_product(pass_simplifier *s, const ir_node *n)
+{
+    const ir_node *product = n->in[0];
+    int last = n->shape.rank - 1;
+    int64_t perm[IR_MAX_RANK] = {0};
+
+    if (last < 2 || perm_of(n)[last] != last - 1 || pass_is_shared(s, product) ||
+        sym_is(n->shape.dim[last], 1) || sym_is(product->shape.dim[last], 1))
+        return NULL;
+    for (int i = 0; i < 2; i++)
+        if (!is_own_matrices(product->in[i]))
+            return NULL;
+    for (int d = 0; d <= last; d++)
+        perm[d] = perm_of(n)[d] < last - 1 ? perm_of(n)[d] : 2 * last - 1 - perm_of(n)[d];
+
+    const ir_node *a = swap_last_axes(s->g, product->in[1]);
+    const ir_node *b = swap_last_axes(s->g, product->in[0]);
+    return ops_transpose(s->g, ops_contract(s->g, a, b), perm);
+}
+
+/* Keras builds a causal mask from such sums. */
+static const ir_node *scan_of_uniform(pass_simplifier *s, const ir_node *n)
+{
+    if (ops_combiner(n) != OP_ADD || !(PASS_INTEGER >> n->dtype & 1) || !pass_uniform(n->in[0]) ||
+        ir_int(n, "reverse", 0))
+        return NULL;
+
+    const ir_node *count = ops_iota(s->g, n->dtype, &n->shape, axis_of(n));
+    if (!ir_int(n, "exclusive", 0))
+        count = ops_binary(s->g, OP_ADD, count, ops_integer(s->g, n->dtype, 1));
+    return ops_binary(s->g, OP_MUL, count, n->in[0]);
+}
+
 /* clang-format off */
 const pass_identity pass_pattern_rules[] = {
     {"reshape-same",        "reshape",              .build = same_shape},
@@ -424,6 +474,8 @@ const pass_identity pass_pattern_rules[] = {
     {"scatter-all",         "scatter",              .build = scatter_to_all},
     {"sum-products",        "reduce(contract)",     .build = sum_of_products},
     {"add-products",        "add(contract, contract)", .build = add_of_products},
+    {"transpose-product",   "transpose(contract)",  .build = transpose_of_product},
+    {"scan-uniform",        "scan",                 .build = scan_of_uniform},
     {0},
 };
 /* clang-format on */

@@ -1,6 +1,7 @@
 #include "runtime/binding.h"
 
 #include "runtime/budget.h"
+#include "runtime/chains/chains.h"
 #include "runtime/order.h"
 #include "runtime/stats.h"
 
@@ -29,6 +30,7 @@ typedef struct {
     mem_arena *arena, scratch;
     const kernel_program *program;
     runtime_temporary *temporaries; /* One for each place. */
+    runtime_chainer chainer;
 } binder;
 
 static int64_t value_of(const binder *b, const sym *size)
@@ -140,7 +142,7 @@ static double guess_cycles(const binder *b, const kernel_nest *nest, const runti
 }
 
 /* Adds a step for the nest, unless it is empty. */
-static bool add_step(const binder *b, const kernel_nest *nest)
+static void add_step(const binder *b, const kernel_nest *nest)
 {
     runtime_binding *binding = b->binding;
     runtime_axis *axes = MEM_NEW(b->arena, runtime_axis, nest->rank);
@@ -148,30 +150,37 @@ static bool add_step(const binder *b, const kernel_nest *nest)
     for (int d = 0; d < nest->rank; d++) {
         axes[d].extent = value_of(b, nest->extent[d]);
         if (axes[d].extent <= 0)
-            return false;
+            return;
     }
     binding->steps[binding->step_count++] =
         (runtime_step){nest, .first_arg = binding->args.count,
                        .cycles = guess_cycles(b, nest, axes), .axes = axes};
     for (int i = 0; i < nest->arg_count; i++)
         add_arg(b, nest->args[i]);
-    return true;
 }
 
-static void gather_bundles(const binder *b)
+static bool share_bundle(const runtime_step *a, const runtime_step *b)
+{
+    if (a->member && b->member)
+        return a->member->chain == b->member->chain;
+    return !a->member && !b->member && a->nest->bundle == b->nest->bundle;
+}
+
+static void gather_bundles(binder *b)
 {
     runtime_binding *binding = b->binding;
     runtime_bundle *bundle = NULL;
 
     binding->steps = MEM_NEW(b->arena, runtime_step, b->program->nest_count);
     binding->bundles = MEM_NEW(b->arena, runtime_bundle, b->program->nest_count);
-    for (int i = 0; i < b->program->nest_count; i++) {
-        const kernel_nest *nest = &b->program->nests[i];
-        if (!add_step(b, nest))
-            continue;
-        if (!bundle || bundle->steps->nest->bundle != nest->bundle) {
+    for (int i = 0; i < b->program->nest_count; i++)
+        add_step(b, &b->program->nests[i]);
+    b->chainer = (runtime_chainer){b->graph, b->program, binding, b->arena, &b->scratch};
+    runtime_choose_chains(&b->chainer);
+    for (int i = 0; i < binding->step_count; i++) {
+        if (!bundle || !share_bundle(bundle->steps, &binding->steps[i])) {
             bundle = &binding->bundles[binding->bundle_count++];
-            bundle->steps = &binding->steps[binding->step_count - 1];
+            bundle->steps = &binding->steps[i];
         }
         bundle->step_count++;
     }
@@ -220,10 +229,12 @@ static int64_t tasks_wanted(double time, int threads)
     return tasks < threads ? tasks : tasks - tasks % threads;
 }
 
-static void need_scratch(const binder *b, int64_t bytes)
+static void need_scratch(const binder *b, const runtime_step *step, int64_t bytes)
 {
+    bytes = bytes_of(b, bytes, 1) + (step->member ? step->member->chain->scratch_offset : 0);
+
     /* Whole pairs of lines, which the prefetcher would otherwise pull from a neighbouring seat. */
-    bytes = runtime_round_up(bytes_of(b, bytes, 1), INT64_C(2) * RUNTIME_ALIGNMENT);
+    bytes = runtime_round_up(bytes, INT64_C(2) * RUNTIME_ALIGNMENT);
     if (bytes > b->binding->seat_bytes)
         b->binding->seat_bytes = bytes;
 }
@@ -234,7 +245,7 @@ static void plan_loops(const binder *b, runtime_step *step, int threads)
 
     step->tiles = runtime_cut(step->nest, step->axes, wanted);
     step->tasks = step->tiles < 2 * wanted && wanted > 1 ? step->tiles : wanted;
-    need_scratch(b, value_of(b, step->nest->local_bytes));
+    need_scratch(b, step, value_of(b, step->nest->local_bytes));
 }
 
 static kernel_wraps wraps_of(const binder *b, const kernel_symbolic_wraps *symbolic)
@@ -281,13 +292,26 @@ static kernel_gemm describe_gemm(const binder *b, const runtime_step *step)
         .b = strides_of(b, &nest->gemm.b, batch_rank),
         .b_is_kept = stays_the_same(b, &b->program->buffers[nest->gemm.b.buffer]),
         .has_epilogue = nest->has_body,
+        .in_parts = step->member != NULL,
         .rounds_b = nest->gemm.rounds_b,
     };
 
     ERROR_ASSERT(gemm.k > 0);
+    if (step->member)
+        gemm.b_is_kept = !step->member->sums && (gemm.b_is_kept || step->member->packs_b);
     for (int d = 0; d < batch_rank; d++)
         gemm.batch[d] = step->axes[d].extent;
     return gemm;
+}
+
+/* A temporary that lasts for that time only. */
+static int add_place(const binder *b, int64_t bytes, int time)
+{
+    int place = b->binding->place_count++;
+
+    b->binding->places[place].space = RUNTIME_WORKSPACE;
+    b->temporaries[place] = (runtime_temporary){bytes_of(b, bytes, 1), time, time};
+    return place;
 }
 
 static void place_packed(const binder *b, runtime_step *step, int time)
@@ -296,16 +320,14 @@ static void place_packed(const binder *b, runtime_step *step, int time)
     const kernel_buffer *weight = &b->program->buffers[step->nest->gemm.b.buffer];
     int64_t bytes = bytes_of(b, gemm->plan.packed_bytes, 1);
 
-    if (gemm->plan.gemm.b_is_kept) {
+    if (stays_the_same(b, weight)) {
         bool is_input = weight->kind == KERNEL_INPUT;
         gemm->slot = runtime_slot_for(b->arena, b->slots, is_input ? NULL : weight->data,
                                       is_input ? weight->index : 0, gemm->b_offset, &gemm->plan);
         return;
     }
     step->pack_tasks = gemm->plan.pack_tasks;
-    gemm->packed = b->binding->place_count++;
-    b->binding->places[gemm->packed].space = RUNTIME_WORKSPACE;
-    b->temporaries[gemm->packed] = (runtime_temporary){bytes, time, time};
+    gemm->packed = add_place(b, bytes, time);
 }
 
 static void plan_gemm(const binder *b, runtime_step *step, int threads, int time)
@@ -320,7 +342,7 @@ static void plan_gemm(const binder *b, runtime_step *step, int threads, int time
     gemm->b_offset = value_of(b, step->nest->gemm.b.offset) * b_bytes;
     gemm->packed = KERNEL_NO_BUFFER;
     step->tasks = gemm->plan.tasks;
-    need_scratch(b, gemm->plan.scratch_bytes);
+    need_scratch(b, step, gemm->plan.scratch_bytes);
     if (gemm->plan.pack_tasks)
         place_packed(b, step, time);
 }
@@ -337,7 +359,7 @@ static void plan_routine(const binder *b, runtime_step *step, int threads)
     routine->inner = value_of(b, nest->routine.inner);
     b->graph->passes.target->plan_routine(routine, threads);
     step->tasks = routine->tasks;
-    need_scratch(b, routine->scratch_bytes);
+    need_scratch(b, step, routine->scratch_bytes);
 }
 
 static void note_use(const binder *b, int buffer, int time)
@@ -348,6 +370,21 @@ static void note_use(const binder *b, int buffer, int time)
     t->last = time;
 }
 
+/* After the step is planned for one thread. */
+static void plan_member(const binder *b, runtime_step *step, int time)
+{
+    const runtime_chain *chain = step->member->chain;
+
+    step->tasks = step == chain->steps ? chain->tasks : 0;
+    for (int i = 0; step == chain->steps && i < chain->locals.count; i++)
+        b->temporaries[chain->locals.at[i].buffer].bytes = 0;
+    if (step->member->sums) {
+        int64_t scratch, bytes = runtime_plan_sums(&b->chainer, step, &scratch);
+        step->member->partials = add_place(b, bytes, time);
+        need_scratch(b, step, scratch);
+    }
+}
+
 static void plan_bundle(const binder *b, int time, int most_threads)
 {
     runtime_bundle *bundle = &b->binding->bundles[time];
@@ -356,12 +393,15 @@ static void plan_bundle(const binder *b, int time, int most_threads)
     most_threads =
         useful_threads(time_of(b, bundle->steps, bundle->step_count), SHORTEST_TASK, most_threads);
     for (runtime_step *step = bundle->steps; step < bundle->steps + bundle->step_count; step++) {
-        int threads = useful_threads(time_of(b, step, 1), SHORTEST_TASK, most_threads);
+        int threads =
+            step->member ? 1 : useful_threads(time_of(b, step, 1), SHORTEST_TASK, most_threads);
         switch (step->nest->kind) {
         case KERNEL_LOOPS: plan_loops(b, step, threads); break;
         case KERNEL_GEMM: plan_gemm(b, step, threads, time); break;
         case KERNEL_ROUTINE: plan_routine(b, step, threads); break;
         }
+        if (step->member)
+            plan_member(b, step, time);
         tasks += step->tasks;
         for (int i = 0; i < step->nest->buffer_count; i++)
             note_use(b, step->nest->buffers[i], time);

@@ -25,6 +25,7 @@ typedef struct {
     int first_arg;      /* Among the binding's. */
     double cycles;      /* A guess, for one thread. */
     runtime_axis *axes;
+    struct runtime_member *member; /* Or NULL. A chain's first step has all its tasks. */
     union {
         int64_t tiles;
         runtime_gemm *gemm;
@@ -37,7 +38,8 @@ typedef struct {
     int step_count;
 } runtime_bundle;
 
-/* What a stage of the task graph does. Several steps have one task each, and share it. */
+/* What a stage of the task graph does. Several steps are a chain; or they have one task each, and
+ * share it. */
 typedef struct {
     const runtime_step *steps;
     int step_count;

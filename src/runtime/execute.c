@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "ops/complaint.h"
 #include "runtime/cancel.h"
+#include "runtime/chains/chains.h"
 #include "runtime/rehearse.h"
 #include "runtime/session.h"
 
@@ -103,10 +104,23 @@ static void run_routine(const run *r, const runtime_step *step, int64_t task, vo
                                          scratch);
 }
 
+static void run_chain(const run *r, const runtime_chain *chain, int64_t task, void *scratch)
+{
+    runtime_chain_run own = {r->graph->passes.target, r->addresses, r->args};
+
+    for (int i = 0; i < chain->count; i++)
+        own.gemms[i] = &state_of(r, &chain->steps[i])->data;
+    runtime_run_chain(chain, &own, task, scratch);
+}
+
 static void compute(const run *r, const runtime_step *step, int64_t task, int seat)
 {
     void *scratch = r->seats + seat * r->binding->seat_bytes;
 
+    if (step->member) {
+        run_chain(r, step->member->chain, task, scratch);
+        return;
+    }
     switch (step->nest->kind) {
     case KERNEL_LOOPS: run_tiles(r, step, task, scratch); break;
     case KERNEL_ROUTINE: run_routine(r, step, task, scratch); break;
@@ -245,16 +259,16 @@ static void run_solo(const run *r, const runtime_step *step)
 {
     trace *spans = r->graph->passes.trace;
     int64_t start = spans ? trace_now() : 0;
-    solo s = {r, step};
 
-    if (step->pack_tasks || lacks_pack(r, step))
-        pool_run(r->binding->threads, step->gemm->plan.pack_tasks, pack_solo, &s);
+    for (const runtime_step *own = step; own < step + runtime_span(step); own++)
+        if (own->pack_tasks || lacks_pack(r, own))
+            pool_run(r->binding->threads, own->gemm->plan.pack_tasks, pack_solo, &(solo){r, own});
     if (step->tasks == 1)
         compute(r, step, 0, 0);
     else
-        pool_run(r->binding->threads, step->tasks, compute_solo, &s);
+        pool_run(r->binding->threads, step->tasks, compute_solo, &(solo){r, step});
     if (spans)
-        trace_span(spans, "kernel", step->nest->name, start, trace_now());
+        trace_span(spans, "kernel", runtime_step_name(step), start, trace_now());
 }
 
 static bool run_graph(run *r, sw_error *error)
@@ -283,13 +297,16 @@ static bool run_steps(run *r, sw_error *error)
     }
     if (as_graph)
         ok = run_graph(r, error);
-    for (; ok && !as_graph && step < end; step++) {
-        ok = runtime_may_go_on(error) && (step != opened || open_step(r, step, error));
+    while (ok && !as_graph && step < end) {
+        const runtime_step *next = step + runtime_span(step);
+        ok = runtime_may_go_on(error);
+        while (ok && opened < next && (ok = open_step(r, opened, error)))
+            opened++;
         if (!ok)
             break;
-        opened += step == opened;
         run_solo(r, step);
-        close_step(r, step, true);
+        for (; step < next; step++)
+            close_step(r, step, true);
     }
     for (; step < opened; step++)
         close_step(r, step, ok);

@@ -293,6 +293,8 @@ bool runtime_options_set(runtime_options *options, const char *name, const char 
         return table[option].set(options, value, error);
     if (!strcmp(name, "_rehearse"))
         return runtime_parse_bool(name, value, &options->rehearses, error);
+    if (!strcmp(name, "_force_chains"))
+        return runtime_parse_bool(name, value, &options->forces_chains, error);
     error_set(error, SW_INVALID_ARGUMENT, "there is no option '%.200s'", name);
     append_choices(error, runtime_option_name);
     return false;

@@ -2,6 +2,7 @@
  * waits for those that use the bytes that it writes for another buffer. */
 #include "runtime/order.h"
 
+#include "runtime/chains/chains.h"
 #include "runtime/reach.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ enum { NARROWEST_WINDOW = 24, WIDEST_WINDOW = 128, CYCLES_TO_START_STEP = 100 };
 /* A stage's use of a buffer that the run writes. */
 typedef struct {
     int64_t start, end; /* In the workspace; both 0 for an output. */
+    const runtime_step *step;
     int stage, buffer;
     enum { UNASKED, UNKNOWN, KNOWN } knowledge;
     runtime_reach reach;
@@ -39,13 +41,18 @@ static void form_stages(runtime_binding *binding, const kernel_target *target, m
     int count = 0;
 
     for (const runtime_step *step = binding->steps; step < binding->steps + binding->step_count;
-         step++) {
+         step += runtime_span(step)) {
         double cycles = step->cycles + CYCLES_TO_START_STEP;
-        if (step->pack_tasks) {
-            stages[count++] = (runtime_stage){step, 1, .packs = true};
-            room = 0;
+        for (const runtime_step *own = step; own < step + runtime_span(step); own++) {
+            if (own->pack_tasks) {
+                stages[count++] = (runtime_stage){own, 1, .packs = true};
+                room = 0;
+            }
         }
-        if (step->tasks == 1 && cycles <= room) {
+        if (step->member) {
+            stages[count++] = (runtime_stage){step, runtime_span(step)};
+            room = 0;
+        } else if (step->tasks == 1 && cycles <= room) {
             stages[count - 1].step_count++;
         } else {
             stages[count++] = (runtime_stage){step, 1};
@@ -86,8 +93,7 @@ static void find_points(const orderer *o, int stage)
 static bool find_reach(const orderer *o, use *u)
 {
     if (u->knowledge == UNASKED) {
-        const runtime_step *step = o->binding->stages[u->stage].steps;
-        bool is_known = runtime_reach_of(step, u->buffer, o->binding->key, &u->reach);
+        bool is_known = runtime_reach_of(u->step, u->buffer, o->binding->key, &u->reach);
         u->knowledge = is_known && u->reach.pitch > 0 ? KNOWN : UNKNOWN;
     }
     return u->knowledge == KNOWN;
@@ -147,10 +153,10 @@ static void wait_for_uses(orderer *o, const use_list *earlier, use *late, bool o
     }
 }
 
-static void add_use(orderer *o, int stage, int buffer, bool writes)
+static void add_use(orderer *o, int stage, const runtime_step *step, int buffer, bool writes)
 {
     const runtime_place *place = &o->binding->places[buffer];
-    use u = {.stage = stage, .buffer = buffer};
+    use u = {.step = step, .stage = stage, .buffer = buffer};
 
     if (place->space == RUNTIME_WORKSPACE) {
         u.start = place->at;
@@ -172,11 +178,13 @@ static void add_uses(orderer *o, int stage, const runtime_step *step, bool packs
 
     ERROR_ASSERT(nest->written_count > 0);
     if (step->pack_tasks)
-        add_use(o, stage, step->gemm->packed, packs);
+        add_use(o, stage, step, step->gemm->packed, packs);
     if (packs)
-        add_use(o, stage, nest->gemm.b.buffer, false);
+        add_use(o, stage, step, nest->gemm.b.buffer, false);
     for (int i = 0; !packs && i < nest->buffer_count; i++)
-        add_use(o, stage, nest->buffers[i], i >= read_count);
+        add_use(o, stage, step, nest->buffers[i], i >= read_count);
+    if (step->member && step->member->sums)
+        add_use(o, stage, step, step->member->partials, true);
 }
 
 /* A stage that fills the seats starts with the first, so the same rows meet the same seat in each.

@@ -2,6 +2,8 @@
  * linear becomes an interval. Doubles hold the size of any buffer with bits to spare. */
 #include "runtime/reach.h"
 
+#include "runtime/chains/chains.h"
+
 #include <math.h>
 
 /* The sum of slope[d] * index d, and of something between low and high. */
@@ -17,7 +19,7 @@ typedef struct {
 
 bool runtime_has_points(const runtime_step *step)
 {
-    return step->nest->kind == KERNEL_LOOPS || step->nest->kind == KERNEL_GEMM;
+    return step->member || step->nest->kind == KERNEL_LOOPS || step->nest->kind == KERNEL_GEMM;
 }
 
 static int point_rank(const runtime_step *step)
@@ -26,7 +28,7 @@ static int point_rank(const runtime_step *step)
 
     if (step->nest->kind == KERNEL_GEMM)
         return rank - 1;
-    while (rank > 0 && step->axes[rank - 1].parts == 1)
+    while (rank > 0 && !step->member && step->axes[rank - 1].parts == 1)
         rank--;
     return rank;
 }
@@ -46,6 +48,11 @@ pool_range runtime_points_of(const kernel_target *target, const runtime_step *st
 {
     pool_range points = {INT64_MAX, 0}, rows;
 
+    if (step->member) {
+        const runtime_cutting *cut = &step->member->chain->cut;
+        return (pool_range){runtime_first_row(cut, runtime_first_tile(cut, tasks.first)),
+                            runtime_first_row(cut, runtime_first_tile(cut, tasks.last + 1)) - 1};
+    }
     if (step->nest->kind == KERNEL_LOOPS)
         return (pool_range){
             corner_of(step, base_share(step->tiles, step->tasks, tasks.first), false),
@@ -222,10 +229,16 @@ bool runtime_reach_of(const runtime_step *step, int buffer, const int64_t *symbo
     box b = {step->axes, point_rank(step), symbols};
 
     *reach = (runtime_reach){0, INFINITY, -INFINITY};
+    if (step->member && step->member->sums) /* Any task may be the one that finishes. */
+        return false;
     if (nest->kind == KERNEL_GEMM)
         include_gemm(&b, reach, step, buffer);
     for (int i = 0; i < nest->access_count; i++)
         if (nest->accesses[i].buffer == buffer)
             include(&b, reach, form_of(&b, nest->accesses[i].position), nest->accesses[i].size, 0);
+    if (step->member) {
+        reach->high += reach->pitch * (double)(step->member->points - 1);
+        reach->pitch *= (double)step->member->points;
+    }
     return reach->low <= reach->high;
 }

@@ -1,6 +1,7 @@
 /* Which bytes of a buffer each task of a step can touch. The bounds may be wide, but never narrow.
  *
- * A step's points are the positions on the first axes of its box, in row-major order. */
+ * A step's points are the positions on the first axes of its box, in row-major order. In a chain,
+ * they are its rows. */
 #ifndef RUNTIME_REACH_H
 #define RUNTIME_REACH_H
 

@@ -1,5 +1,7 @@
 #include "runtime/rehearse.h"
 
+#include "runtime/chains/chains.h"
+
 #include <time.h>
 
 typedef struct {
@@ -68,8 +70,8 @@ static void begin(rehearsal *r, int seat)
 
     p->is_busy = true;
     p->until = r->now + r->times[p->place.stage][p->place.task];
-    trace_span_of(r->spans, -1 - seat, "task", r->binding->stages[p->place.stage].steps->nest->name,
-                  r->now, p->until);
+    trace_span_of(r->spans, -1 - seat, "task",
+                  runtime_step_name(r->binding->stages[p->place.stage].steps), r->now, p->until);
 }
 
 static bool steals(rehearsal *r, int seat)

@@ -50,6 +50,7 @@ runtime_session *runtime_session_new(const runtime_options *options, sw_error *e
     session->passes.check_overflow = options->check_overflow;
     session->passes.recompute = (pass_recomputing)options->recompute;
     session->passes.memory_budget = options->memory_budget;
+    session->passes.forces_chains = options->forces_chains;
     session->threads = runtime_options_threads(options);
     pthread_mutex_init(&session->lock, NULL);
     runtime_set_budget(runtime_options_cache_bytes(options));

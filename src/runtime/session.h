@@ -21,6 +21,7 @@ typedef struct {
     char mixlist[8192];
     bool check_overflow;
     bool rehearses; /* See runtime/rehearse.h. Its name, _rehearse, is private and not listed. */
+    bool forces_chains; /* As in pass_options. Likewise private: _force_chains. */
 } runtime_options;
 
 void runtime_options_init(runtime_options *options);

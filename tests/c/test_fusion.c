@@ -2,8 +2,10 @@
  * integers, so that any order of summing gives the same bits. Arguments: first seed, count. */
 #include "check.h"
 #include "cpu/cpu.h"
+#include "ops/formats.h"
 #include "ops/lower.h"
 #include "runtime/session.h"
+#include "runtime/stats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -190,21 +192,63 @@ static const ir_node *gather(maker *m, const ir_node *x)
                       axis, batch_dims);
 }
 
+static const ir_node *draw(maker *m, const ir_node *x)
+{
+    static const uint64_t key[] = {7}, counter[] = {UINT64_MAX - 5, 3};
+    const sym *count = ir_count(m->g, x);
+    ir_attr attrs[] = {IR_DTYPE("dtype", below(&m->random, 3) ? IR_U32 : IR_U64),
+                       IR_SIZES("shape", 1, &count)};
+    const ir_node *in[2];
+
+    in[0] = ops_constant_vector(m->g, IR_U64, 1, key);
+    in[1] = ops_constant_vector(m->g, IR_U64, 2, counter);
+
+    const ir_node *words = ops_cast(m->g, ops_emit(m->g, OP_PHILOX, 2, in, 2, attrs), IR_I32);
+    return ops_binary(m->g, OP_XOR, x, ops_reshape(m->g, words, &x->shape));
+}
+
+static const ir_node *small(maker *m, const ir_node *x, ir_dtype dtype)
+{
+    return ops_cast(m->g, masked(m, ops_cast(m->g, x, IR_I32), 3), dtype);
+}
+
+/* x times some matrices. */
+static const ir_node *multiply(maker *m, const ir_node *x)
+{
+    ir_shape shape = x->shape;
+
+    shape.dim[shape.rank - 2] = shape.dim[shape.rank - 1];
+    shape.dim[shape.rank - 1] = some_size(m);
+    return ops_contract(m->g, x, small(m, fitting(m, &shape), x->dtype));
+}
+
 /* Half the time the product's operands are views of floats, which then fold into packing. */
 static const ir_node *contract(maker *m, const ir_node *x)
 {
-    ir_dtype dtype = below(&m->random, 8) ? IR_F32 : IR_I32;
-
-    x = ops_cast(m->g, masked(m, x, 3), dtype);
+    x = small(m, x, below(&m->random, 8) ? IR_F32 : IR_I32);
     for (int views = below(&m->random, 3); views > 0; views--)
         x = below(&m->random, 2) ? transpose(m, x) : reshape(m, x);
-    if (x->shape.rank < 2)
-        return x;
+    return x->shape.rank < 2 ? x : multiply(m, x);
+}
 
-    ir_shape shape = x->shape;
-    shape.dim[shape.rank - 2] = shape.dim[shape.rank - 1];
-    shape.dim[shape.rank - 1] = some_size(m);
-    return ops_contract(m->g, x, ops_cast(m->g, masked(m, fitting(m, &shape), 3), dtype));
+/* As attention and its gradient: weights that one product reads by rows and another by columns,
+ * perhaps only when the first is complete. */
+static const ir_node *attend(maker *m, const ir_node *x)
+{
+    ir_dtype dtype = below(&m->random, 4) ? IR_F32 : IR_F64;
+    int last = x->shape.rank - 1;
+
+    if (last < 1)
+        return x;
+    x = ops_cast(m->g, multiply(m, small(m, x, dtype)), IR_I32);
+    x = below(&m->random, 2) ? draw(m, x) : x;
+    x = small(m, ops_binary(m->g, OP_SUB, x, ops_reduce(m->g, OP_MAX, x, 1U << last)), dtype);
+
+    const ir_node *y = multiply(m, x);
+    if (below(&m->random, 2))
+        y = ops_binary(m->g, OP_ADD, y, ops_reduce_all(m->g, OP_MAX, y));
+    y = small(m, y, dtype);
+    return ops_contract(m->g, ops_move_axis(m->g, x, last, last - 1), y);
 }
 
 static const ir_node *scan(maker *m, const ir_node *x)
@@ -227,8 +271,8 @@ static bool is_small(const maker *m, const ir_node *x)
 static const ir_node *lower_random(ir_graph *g, const ir_node *n)
 {
     static const ir_node *(*const steps[])(maker *, const ir_node *) = {
-        map_op, map_op,    map_op, map_op, reduce,   reduce,   reshape, reshape,   transpose,
-        slice,  broadcast, concat, gather, contract, contract, scan,    transpose, window};
+        map_op,    map_op, map_op, map_op,   reduce,   reduce, reshape,   reshape, transpose, slice,
+        broadcast, concat, gather, contract, contract, scan,   transpose, window,  attend,    draw};
     maker m = {g, (uint64_t)ir_int(n, "seed", 0) * 0x9e3779b97f4a7c15U};
 
     for (; m.count < INPUTS; m.count++)
@@ -279,8 +323,10 @@ typedef struct {
     char name[64];
 } engine;
 
+enum { REHEARSES = 1, CHAINS = 2 };
+
 static engine start(int seed, const char *isa, const char *level, const char *threads,
-                    bool rehearses)
+                    unsigned manner)
 {
     runtime_options options;
     sw_error error;
@@ -289,7 +335,8 @@ static engine start(int seed, const char *isa, const char *level, const char *th
 
     snprintf(e.name, sizeof e.name, "seed %d, %s, level %s", seed, isa, level);
     runtime_options_init(&options);
-    options.rehearses = rehearses;
+    options.rehearses = manner & REHEARSES;
+    options.forces_chains = manner & CHAINS;
     bool ok = runtime_options_set(&options, "isa", isa, &error) &&
               runtime_options_set(&options, "level", level, &error) &&
               runtime_options_set(&options, "threads", threads, &error) &&
@@ -341,7 +388,9 @@ static void compare(const engine *engines, int count, const ir_tensor *inputs)
         runtime_release(want[i].data);
 }
 
-static int first_seed = 1, seed_count = 150;
+enum { SEEDS = 150 };
+
+static int first_seed = 1, seed_count = SEEDS;
 
 static void random_graphs(mem_arena *arena)
 {
@@ -351,16 +400,18 @@ static void random_graphs(mem_arena *arena)
     const cpu_machine real = cpu_imagine(machines[0]);
 
     for (int seed = first_seed; seed < first_seed + seed_count; seed++) {
-        engine engines[CPU_ISA_COUNT + 2];
+        engine engines[CPU_ISA_COUNT + 3];
         uint64_t random = (uint64_t)seed;
         int count = 0;
 
         cpu_imagine(seed % 5 ? machines[seed % BASE_COUNT(machines)] : real);
-        engines[count++] = start(seed, "reference", "1", "1", false);
-        engines[count++] = start(seed, "auto", seed % 2 ? "0" : "2", "7", true);
+        engines[count++] = start(seed, "reference", "1", "1", 0);
+        engines[count++] = start(seed, "auto", seed % 2 ? "0" : "2", "7", REHEARSES);
         for (int isa = 0; isa <= (int)cpu_best_isa(); isa++)
             engines[count++] = start(seed, cpu_target((cpu_isa)isa)->name, "3",
-                                     seed % 2 && isa ? "64" : "3", seed % 2);
+                                     seed % 2 && isa ? "64" : "3", seed % 2 * REHEARSES);
+        engines[count++] = start(seed, seed % 7 ? "auto" : "portable", "3", "3",
+                                 CHAINS | seed / 2 % 2 * REHEARSES);
         for (int call = 0; call < 3; call++) {
             ir_tensor inputs[INPUTS];
             make_inputs(arena, &random, inputs);
@@ -372,6 +423,17 @@ static void random_graphs(mem_arena *arena)
     }
 }
 
+static void every_schedule_was_reached(mem_arena *arena)
+{
+    const char *name;
+    int64_t count;
+
+    for (int i = 0; (name = sw_internal_chain_count(i, &count)); i++) {
+        printf("%s: %d\n", name, (int)count);
+        CHECK(count > 0 || seed_count < SEEDS, "no binding had %s", name);
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 3) {
@@ -379,5 +441,6 @@ int main(int argc, char **argv)
         seed_count = (int)strtol(argv[2], NULL, 10);
     }
     RUN(random_graphs);
+    RUN(every_schedule_was_reached);
     return DONE;
 }

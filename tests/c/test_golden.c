@@ -90,7 +90,8 @@ static const ir_tensor *listed_inputs(const golden *t)
 
 static const ir_graph *run_passes(const golden *t, const char *list, const ir_tensor *inputs)
 {
-    static const kernel_target target = {"test", 8, 32 << 10, 1 << 20};
+    static const kernel_target target = {"test", .registers = 16, .lanes = 8, .l1_bytes = 32 << 10,
+                                         .l2_bytes = 1 << 20};
     pass_options options = {3, .fast_math = strstr(t->options, "fast_math"), .target = &target};
     const ir_graph *g = graphs_parse(t->arena, t->graph);
     ir_context *variant = ir_context_new(t->arena, t->arena);

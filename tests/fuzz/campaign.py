@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .check import Fault, Invalid, Options, Trial, check, settings
+from .check import Fault, Invalid, Options, Trial, chain_counts, check, settings
 from .generate import generate
 from .program import Program
 from .shrink import shrink
@@ -37,7 +37,9 @@ class Tally:
                 self.counts["unknown results"] += not bounds.is_exact and bounds.unknown().all()
 
     def __str__(self) -> str:
-        parts = [f"{count} {name}" for name, count in self.counts.items()]
+        parts = [
+            f"{count} {name}" for name, count in (self.counts | Counter(chain_counts())).items()
+        ]
         return ", ".join([*parts, f"{self.ops.total()} nodes of {len(self.ops)} types"])
 
 

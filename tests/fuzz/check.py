@@ -30,7 +30,7 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
 CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
-FUSION_KINDS = ("map", "row", "column", "contraction", "bundle")
+FUSION_KINDS = ("map", "row", "column", "contraction", "bundle", "chain")
 
 
 @cache
@@ -40,6 +40,15 @@ def taken_ops() -> frozenset[str]:
     row.restype = ctypes.c_char_p
     names = (row(i, ctypes.byref(ctypes.c_uint())) for i in itertools.count())
     return frozenset(name.decode() for name in itertools.takewhile(bool, names))
+
+
+def chain_counts() -> dict[str, int]:
+    """What the bindings of this process have chosen so far."""
+    read = ctypes.CDLL(_library.PATH).sw_internal_chain_count
+    read.restype = ctypes.c_char_p
+    count = ctypes.c_int64()
+    names = (read(i, ctypes.byref(count)) for i in itertools.count())
+    return {name.decode(): count.value for name in itertools.takewhile(bool, names)}
 
 
 def enable(options: Options) -> Options:
@@ -63,14 +72,16 @@ def instruction_sets() -> list[str]:
 
 
 def settings(turn: int | None = None) -> list[Options]:
-    """The interpreter, each level on each instruction set, and level 3 without each kind of fusion.
-    Given a turn, only the interpreter and level 3 always run, and the rest take turns."""
+    """The interpreter, each level on each instruction set, and level 3 without each kind of fusion
+    and with every chain. Given a turn, only the interpreter and level 3 always run, and the
+    rest take turns."""
     isas = instruction_sets()
     lower = [{"isa": isa, "level": level} for isa in isas for level in range(3)]
     lower += [{"skip_passes": kind} for kind in FUSION_KINDS]
     return [
         {"isa": "reference", "level": 0},
         *({"isa": isa, "level": 3, "threads": 3} for isa in isas),
+        {"_force_chains": True, "threads": 3},
         *(lower if turn is None else [lower[turn % len(lower)]]),
     ]
 
@@ -189,7 +200,7 @@ def check_one(trial: Trial, options: Options) -> Fault | None:
         return Fault("fall-back", "a cluster ran in TensorFlow", options)
     if left := ops & (taken_ops() | CONTROL_FLOW) - PLUMBING:
         return Fault("left to TensorFlow", ", ".join(sorted(left)), options)
-    if options.get("threads", 1) > 1 and trial.is_large():
+    if options.get("threads", 1) > 1 and (trial.is_large() or "_force_chains" in options):
         enable(options | {"threads": 1})
         alone, _ = trial.compare()
         enable(options)

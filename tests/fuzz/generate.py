@@ -19,7 +19,7 @@ STRUCTURAL = {
     *("Slice", "StridedSlice", "Pad", "ReverseV2", "GatherV2", "OneHot", "UnsortedSegmentSum"),
     *("Sum", "Max", "ArgMax", "normalize", "Cumsum", "MatMul", "BatchMatMulV2", "Einsum"),
     *("AddV2", "Mul", "Maximum", "Tanh", "Cast", "SelectV2", "BiasAdd", "gradient"),
-    *("views", "rejoin", "summed_product", "computed_size", "loop", "branch", "scan"),
+    *("views", "rejoin", "summed_product", "attention", "computed_size", "loop", "branch", "scan"),
 }
 
 

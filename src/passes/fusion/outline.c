@@ -82,12 +82,17 @@ static const ir_node *emit_fused(outliner *o)
         IR_INT("bundle", group->bundle),
         IR_SIZES("domain", domain->rank, domain->dim),
         {"body", IR_ATTR_GRAPH, .graph = o->body},
-        IR_STRING("apart", group->refusal),
+        {0},
+        {0},
     };
+    int count = BASE_COUNT(attrs) - 2;
 
+    if (group->stage)
+        attrs[count++] = IR_INT("stage", group->stage);
+    if (group->refusal)
+        attrs[count++] = IR_STRING("apart", group->refusal);
     o->g->origin = group->leader->origin;
-    return ops_emit(o->g, OP_FUSED, o->operands.count, o->operands.at,
-                    BASE_COUNT(attrs) - !group->refusal, attrs);
+    return ops_emit(o->g, OP_FUSED, o->operands.count, o->operands.at, count, attrs);
 }
 
 static void outline_group(outliner *o, fusion_group *group)

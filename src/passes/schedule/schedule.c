@@ -144,6 +144,24 @@ static void plan_routine(planner *p, const nest_group *group, const ir_node *n, 
         ops_is(n, OP_SCAN) ? ir_product(p->g, x, axis + 1, x->rank) : n->shape.dim[axis];
 }
 
+static void plan_chain(const planner *p, const ir_node *fused, kernel_nest *nest)
+{
+    const sym *const *rows = ir_need_attr(fused, "rows", IR_ATTR_SIZES)->sizes;
+    const sym **own = MEM_NEW(p->lasting, const sym *, nest->buffer_count);
+    int read_count = nest->buffer_count - nest->written_count;
+
+    /* A routine's buffers are not the node's inputs, and it reads them whole. */
+    for (int i = 0; i < read_count; i++)
+        own[i] = nest->kind == KERNEL_ROUTINE ? ir_size(p->g, 1) : rows[1 + i];
+    for (int i = 0; i < nest->written_count; i++)
+        own[read_count + i] = rows[1 + fused->input_count + i];
+    nest->chain.number = (int)ir_int(fused, "chain", 0);
+    nest->chain.sums = ir_int(fused, "sums", 0);
+    nest->chain.is_replay = ir_int(fused, "replay", 0);
+    nest->chain.rows = rows[0];
+    nest->chain.buffer_rows = own;
+}
+
 static const ir_node *find_contract(const ir_graph *body)
 {
     for (int id = 0; id < body->nodes.count; id++)
@@ -184,6 +202,8 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
         program = nest_generate(&group, nest);
     if (contract)
         plan_gemm(p, &group, contract, nest);
+    if (ir_find_attr(fused, "chain"))
+        plan_chain(p, fused, nest);
     return program;
 }
 
