@@ -52,6 +52,27 @@ def test_rows_are_gathered_in_order_with_the_writes(sw, atomic):
     assert_array_equal(table[:, 0], [1, 2, 3, 16, 5])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_weighted_messages_are_summed_without_being_stored(sw, dtype):
+    @tf.function
+    def layer(nodes, weights, sources, targets):
+        with tf.GradientTape() as tape:
+            tape.watch(nodes)
+            messages = tf.gather(nodes, sources) * weights[..., None]
+            y = tf.math.unsorted_segment_sum(messages, targets, 50)
+        return y, tf.convert_to_tensor(tape.gradient(y, nodes, nodes))
+
+    rng, edges = np.random.default_rng(0), 20_000
+    nodes, weights = (rng.integers(-3, 4, s).astype(dtype) for s in ((50, 3, 45), (edges, 3)))
+    sources, targets = rng.integers(0, 50, edges), rng.integers(-1, 50, edges)
+    weights[np.argmin(targets), 1] = np.inf  # It meets the zeros of a dropped row's gradient.
+    inputs = list(map(tf.constant, (nodes, weights, sources, targets)))
+    before = sw.stats()["bytes_held"]
+    for got, want in zip(layer(*inputs), layer.python_function(*inputs), strict=True):
+        assert_array_equal(got, want)
+    assert sw.stats()["bytes_held"] - before < edges * nodes[0].nbytes / 4
+
+
 def test_a_loop_gathers_from_a_table(sw):
     table = tf.Variable([2, 0, 3, 1])
     follow = tf.function(

@@ -114,36 +114,7 @@ typedef struct {
     bool exclusive;
 } cpu_scan;
 
-/* Applies, to `width` elements of each row, the updates whose index is from `first` up to `end`. */
-typedef struct {
-    char *target;
-    const char *updates;
-    const void *indices;
-    const int64_t *sources; /* Which row each update is; NULL if they come in order. */
-    bool wide_indices;
-    int64_t count, first, end, width, row_bytes;
-} cpu_scatter;
-
-/* The row that update i goes to, or -1 if it is to be left out. */
-static inline int64_t cpu_scatter_row(const cpu_scatter *s, int64_t i)
-{
-    int64_t row =
-        s->wide_indices ? ((const int64_t *)s->indices)[i] : ((const int32_t *)s->indices)[i];
-
-    return row >= s->first && row < s->end ? row : -1;
-}
-
-static inline const char *cpu_scatter_update(const cpu_scatter *s, int64_t i)
-{
-    enum { AHEAD = 8, MOST_BYTES = 512 };
-
-    if (!s->sources)
-        return s->updates + i * s->row_bytes;
-    for (int64_t at = 0; i + AHEAD < s->count && at < s->row_bytes && at < MOST_BYTES;
-         at += CPU_LINE)
-        __builtin_prefetch(s->updates + s->sources[i + AHEAD] * s->row_bytes + at);
-    return s->updates + s->sources[i] * s->row_bytes;
-}
+typedef struct cpu_scatter cpu_scatter; /* See scatter.h. */
 
 typedef enum { CPU_ADD, CPU_MUL, CPU_MIN, CPU_MAX, CPU_COMBINER_COUNT } cpu_combiner;
 
@@ -154,6 +125,7 @@ typedef struct {
     void (*scan_columns[2])(const cpu_scan *scan); /* By combiner. The lines are interleaved. */
     void (*scan_rows[2])(const cpu_scan *scan);    /* Each line is dense. */
     void (*scatter[CPU_COMBINER_COUNT])(const cpu_scatter *scatter);
+    void (*scatter_scaled)(const cpu_scatter *scatter); /* A sum with factors, of floats. */
 
     /* Keys order as top_k orders the elements, and differ only in their dtype's low bytes. */
     uint64_t (*key)(const void *row, int64_t i);

@@ -3,6 +3,8 @@
  * These are plain loops, which serve every element type alike. Those over a PACK of elements have
  * a fixed length, so that compilers turn them into single vectors. */
 
+#include "cpu/scatter.h"
+
 #define PACK(type) ((int64_t)(VECTOR_BYTES / sizeof(type)))
 
 /* No round of the loop reads what another writes. Clang tests for that at run time. */
@@ -45,14 +47,10 @@
 #define DEFINE_SCATTER(op, type)                                                                   \
     INLINE void scatter_rows_##op##_##type(cpu_scatter s, int64_t width)                           \
     {                                                                                              \
-        for (int64_t i = 0; i < s.count; i++) {                                                    \
-            int64_t row = cpu_scatter_row(&s, i);                                                  \
-            if (row < 0)                                                                           \
-                continue;                                                                          \
-            void *target = s.target + row * s.row_bytes;                                           \
-            combine_##op##_##type(target, target, (const void *)cpu_scatter_update(&s, i),     \
-                                  width);                                                          \
-        }                                                                                          \
+        CPU_EACH_UPDATE(s, i, {                                                                    \
+            void *row = cpu_scatter_row(&s, i);                                                    \
+            combine_##op##_##type(row, row, (const void *)cpu_scatter_update(&s, i), width);       \
+        })                                                                                         \
     }                                                                                              \
                                                                                                    \
     static void scatter_##op##_##type(const cpu_scatter *s)                                        \
@@ -62,6 +60,46 @@
         else                                                                                       \
             scatter_rows_##op##_##type(*s, s->width);                                              \
     }
+
+#define ADD_SCALED_PACKS(size)                                                                     \
+    for (; i + (size) <= count; i += (size)) {                                                     \
+        INDEPENDENT                                                                                \
+        for (int64_t j = 0; j < (size); j++)                                                       \
+            out[i + j] += values[i + j] * factor;                                                  \
+    }
+
+#define DEFINE_SCALED_SCATTER(type)                                                                \
+    INLINE void add_scaled_##type(type out[], const type values[], type factor, int64_t count)     \
+    {                                                                                              \
+        int64_t i = 0;                                                                             \
+        ADD_SCALED_PACKS(PACK(type))                                                               \
+        ADD_SCALED_PACKS(16 / (int64_t)sizeof(type))                                               \
+        ADD_SCALED_PACKS(1)                                                                        \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void add_update_##type(const cpu_scatter *s, int64_t i, int64_t run)                    \
+    {                                                                                              \
+        const type *factors = (const type *)s->factors + i * s->parts;                             \
+        type *row = (type *)cpu_scatter_row(s, i);                                                 \
+        if (s->sources[i] < 0) {                                                                   \
+            for (int64_t j = 0; j < s->width; j++)                                                 \
+                row[j] += 0 * factors[j / run];                                                    \
+            return;                                                                                \
+        }                                                                                          \
+        const type *values = (const type *)cpu_scatter_update(s, i);                               \
+        for (int64_t part = 0; part < s->parts; part++, row += run, values += run)                 \
+            add_scaled_##type(row, values, factors[part], run);                                    \
+    }                                                                                              \
+                                                                                                   \
+    static void scatter_scaled_##type(const cpu_scatter *scatter)                                  \
+    {                                                                                              \
+        const cpu_scatter s = *scatter;                                                            \
+        const int64_t run = s.width / s.parts;                                                     \
+        CPU_EACH_UPDATE(s, i, add_update_##type(&s, i, run))                                       \
+    }
+
+DEFINE_SCALED_SCATTER(float)
+DEFINE_SCALED_SCATTER(double)
 
 enum { SCAN_ROWS = 4 }; /* Chains that run side by side, to hide the latency of each. */
 
@@ -228,6 +266,8 @@ static const cpu_routine_kernels routine_kernels[IR_NONE] = {
     [IR_U32] = {KEYS(u32), SCANS(add, mul, uint32_t), SCATTERS(uint32_t, min, max, uint32_t)},
     [IR_I64] = {KEYS(i64), SCANS(add, mul, uint64_t), SCATTERS(uint64_t, min, max, int64_t)},
     [IR_U64] = {KEYS(u64), SCANS(add, mul, uint64_t), SCATTERS(uint64_t, min, max, uint64_t)},
-    [IR_F32] = {KEYS(f32), SCANS(add, mul, float), SCATTERS(float, float_min, float_max, float)},
-    [IR_F64] = {KEYS(f64), SCANS(add, mul, double), SCATTERS(double, float_min, float_max, double)},
+    [IR_F32] = {KEYS(f32), SCANS(add, mul, float), SCATTERS(float, float_min, float_max, float),
+                .scatter_scaled = scatter_scaled_float},
+    [IR_F64] = {KEYS(f64), SCANS(add, mul, double), SCATTERS(double, float_min, float_max, double),
+                .scatter_scaled = scatter_scaled_double},
 };

@@ -1,13 +1,15 @@
 /* Each element of a result belongs to one task, which makes it in the order that the op defines. */
 #include "cpu/routines.h"
 
+#include "cpu/scatter.h"
+
 #include <string.h>
 
 enum {
     MIN_TASK_BYTES = 1 << 16,
     TASKS_PER_THREAD = 4,
-    SCAN_BAND_BYTES = 1024,   /* Of columns that are scanned together. */
-    SCATTER_BAND_BYTES = 256, /* The least of a row that is worth a task. */
+    SCAN_BAND_BYTES = 1024,    /* Of columns that are scanned together. */
+    SCATTER_BAND_BYTES = 1024, /* Of a row, for a task. Prefetchers would cross narrower ones. */
 };
 
 typedef struct {
@@ -190,17 +192,14 @@ static void top_k(const cpu_routine_kernels *kernels, const kernel_routine *r, c
 /* Columns share out the updates evenly however the indices fall, but need wide rows. */
 static bool scatters_by_columns(const kernel_routine *r)
 {
-    return r->tasks > 1 && r->inner * ir_dtype_size(r->dtype) >= r->tasks * SCATTER_BAND_BYTES &&
+    return r->tasks > 1 && !r->parts &&
+           r->inner * ir_dtype_size(r->dtype) >= r->tasks * SCATTER_BAND_BYTES &&
            2 * r->length >= r->outer;
 }
 
 __attribute__((always_inline)) static inline void overwrite_rows(cpu_scatter s, size_t bytes)
 {
-    for (int64_t i = 0; i < s.count; i++) {
-        int64_t row = cpu_scatter_row(&s, i);
-        if (row >= 0)
-            memcpy(s.target + row * s.row_bytes, cpu_scatter_update(&s, i), bytes);
-    }
+    CPU_EACH_UPDATE(s, i, memcpy(cpu_scatter_row(&s, i), cpu_scatter_update(&s, i), bytes))
 }
 
 static void overwrite(const cpu_scatter *s, int64_t bytes)
@@ -268,6 +267,8 @@ static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
                      .updates = r->length ? (const char *)in[2] + bytes.first : NULL,
                      .indices = in[1],
                      .sources = r->has_sources ? in[3] : NULL,
+                     .factors = r->parts ? in[4] : NULL,
+                     .parts = r->parts,
                      .wide_indices = r->index_dtype == IR_I64,
                      .count = r->length,
                      .first = rows.first,
@@ -280,6 +281,8 @@ static void scatter(const cpu_routine_kernels *kernels, const kernel_routine *r,
         copy_part(&s, (const char *)in[0] + bytes.first, s.width * size);
     if (r->combine == OP_COPY)
         overwrite(&s, s.width * size);
+    else if (r->parts)
+        kernels->scatter_scaled(&s);
     else
         kernels->scatter[combiner_of(r)](&s);
 }

@@ -109,8 +109,8 @@ typedef struct {
     } gemm;
 
     struct {
-        kernel_routine call; /* Without its sizes, which are these. */
-        const sym *outer, *length, *inner;
+        kernel_routine call;                       /* Without its sizes, which are these. */
+        const sym *outer, *length, *inner, *parts; /* The last may be NULL. */
     } routine;
 
     /* Nests with one number above 0 follow each other, and may run tile by tile. The rest is as in

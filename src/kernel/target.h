@@ -94,7 +94,8 @@ typedef struct {
     ops_id op, combine;
     ir_dtype dtype, index_dtype;
     bool exclusive, reverse;
-    bool fills, has_sources; /* The two forms of a scatter that only legalize makes. */
+    bool fills, has_sources; /* Forms of a scatter that only legalize makes. */
+    int64_t parts;           /* If not 0, the third: an update has that many factors. */
     /* scan: [outer, length, inner]. The next three: [outer, length] gives [outer, inner].
      * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */
     int64_t outer, length, inner;

@@ -76,9 +76,10 @@ const ir_node *ops_gather(ir_graph *g, const ir_node *table, const ir_node *indi
  * (i32 or i64) names. Rows with an index out of range are dropped. combine is ADD, MUL, MIN, MAX,
  * or COPY to overwrite. Except under COPY, the dtype takes 4 or 8 bytes.
  *
- * Two forms, which only legalize makes, each save a pass over memory. With the attribute `shape`
+ * Three forms, which only legalize makes, each save a pass over memory. With the attribute `shape`
  * the target is one element, repeated. With a fourth input, i64 [m] and in range, update i is the
- * row of `updates` that this names. */
+ * row of `updates` that this names. A sum of floats may have a fifth, [m, parts], with a factor for
+ * each equal part of each update; then -1 in the fourth names a row of zeros. */
 const ir_node *ops_scatter(ir_graph *g, ops_id combine, const ir_node *target,
                            const ir_node *indices, const ir_node *updates);
 

@@ -323,8 +323,11 @@ ir_shape ops_shape_gather(ir_graph *g, const ir_node *n)
 
 ir_shape ops_shape_scatter(ir_graph *g, const ir_node *n)
 {
-    if (n->input_count != 3 && (n->input_count != 4 || n->in[3]->dtype != IR_I64))
+    if (n->input_count < 3 || n->input_count > 5 ||
+        (n->input_count > 3 && n->in[3]->dtype != IR_I64))
         ir_reject(g, n, "it needs a target, indices, updates, and perhaps their i64 sources");
+    if (n->input_count == 5 && (n->in[4]->shape.rank != 2 || n->in[4]->dtype != n->in[0]->dtype))
+        ir_reject(g, n, "its factors must be a matrix of the target's dtype");
 
     ir_shape target = ir_find_attr(n, "shape") ? ops_shape_attr(g, n) : n->in[0]->shape;
     const ir_shape *indices = &n->in[1]->shape, *updates = &n->in[2]->shape;
@@ -333,7 +336,8 @@ ir_shape ops_shape_scatter(ir_graph *g, const ir_node *n)
     if (target.rank != 2 || indices->rank != 1 || updates->rank != 2 ||
         n->in[2]->dtype != n->in[0]->dtype)
         mismatch(g, n, &target, updates);
-    match_axes(g, n, indices, &n->in[n->input_count - 1]->shape, 0, 1);
+    for (int i = n->input_count > 3 ? 3 : 2; i < n->input_count; i++)
+        match_axes(g, n, indices, &n->in[i]->shape, 0, 1);
     match_axes(g, n, &target, updates, 1, 2);
     return target;
 }

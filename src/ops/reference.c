@@ -228,6 +228,22 @@ static void gather(const step *s)
     }
 }
 
+/* Adds update i, which is the row `source` or else zeros, times its factors. */
+static void add_scaled(const step *s, int64_t row, int64_t i, int64_t source)
+{
+    const ir_tensor *factors = &s->in[4];
+    int64_t width = s->out.dim[1], parts = factors->dim[1];
+    double zero = 0, product;
+
+    for (int64_t j = 0; j < width; j++) {
+        const void *in[] = {source < 0 ? (void *)&zero : element(&s->in[2], source * width + j),
+                            element(factors, i * parts + j / (width / parts))};
+        ops_reference_map(OP_MUL, s->out.dtype, s->out.dtype, in, &product, 1);
+        combine(OP_ADD, &s->out, row * width + j, &(ir_tensor){s->out.dtype, .data = &product}, 0,
+                1);
+    }
+}
+
 static void scatter(const step *s)
 {
     const ir_tensor *indices = &s->in[1];
@@ -241,7 +257,11 @@ static void scatter(const step *s)
     for (int64_t i = 0; i < indices->dim[0]; i++) {
         int64_t row = ir_load_integer(indices->dtype, indices->data, i);
         int64_t source = s->n->input_count > 3 ? ir_load_integer(IR_I64, s->in[3].data, i) : i;
-        if (row >= 0 && row < s->out.dim[0])
+        if (row < 0 || row >= s->out.dim[0])
+            continue;
+        if (s->n->input_count == 5)
+            add_scaled(s, row, i, source);
+        else
             combine(op, &s->out, row * width, &s->in[2], source * width, width);
     }
 }

@@ -10,6 +10,7 @@
 #include "passes/position.h"
 #include "passes/precision/precision.h"
 #include "passes/rewrite.h"
+#include "passes/scatters.h"
 
 /* A longer sum is cut into blocks: for threads, and so that float32 does not drift. The cuts depend
  * on shapes alone, and so do the result's bits. */
@@ -234,47 +235,6 @@ static const ir_node *concat(ir_graph *g, const ir_node *draft, const ir_node *o
     return ir_emit(g, &changed);
 }
 
-/* If the updates are whole rows of a table that is in memory anyway, or is no larger: the gather.
- */
-static const ir_node *gathered_rows(ir_graph *g, const ir_node *updates)
-{
-    const ir_node *gather = pass_below_reshapes(updates);
-
-    if (!ops_is(gather, OP_GATHER) || ir_int(gather, "axis", 0) != 0 ||
-        ir_count(g, gather->in[1]) != updates->shape.dim[0] || sym_is(updates->shape.dim[1], 1))
-        return NULL;
-
-    const ir_node *table = gather->in[0];
-    bool is_free = !ops_has(pass_below_reshapes(table), OP_MAP | OP_VIEW) &&
-                   !ops_is(pass_below_reshapes(table), OP_GATHER);
-    bool is_small = sym_typical(ir_count(g, table)) <= sym_typical(ir_count(g, gather));
-    bool fits = ir_product(g, &table->shape, 1, table->shape.rank) == updates->shape.dim[1];
-    return fits && (is_free || is_small) ? gather : NULL;
-}
-
-static const ir_node *scatter(ir_graph *g, const ir_node *draft)
-{
-    const ir_node *in[4] = {draft->in[0], draft->in[1], draft->in[2]};
-    const ir_node *start = pass_below_views(in[0]), *gather = gathered_rows(g, in[2]);
-    ir_shape shape = in[0]->shape;
-    ir_attr attrs[] = {*ir_need_attr(draft, "combine", IR_ATTR_STRING),
-                       IR_SIZES("shape", 2, shape.dim)};
-    ir_node changed = {draft->op, .input_count = 3, .attr_count = 1, .in = in, .attrs = attrs};
-
-    if (sym_is(ir_count(g, start), 1)) {
-        in[0] = start;
-        changed.attr_count++;
-    }
-    if (gather) {
-        const sym *rows = gather->in[0]->shape.dim[0];
-        const ir_node *sources = ops_cast(g, ops_reshape(g, gather->in[1], &in[1]->shape), IR_I64);
-        sources = ops_binary(g, OP_MIN, sources, ops_size(g, IR_I64, sym_plus(rows, -1)));
-        in[changed.input_count++] = ops_binary(g, OP_MAX, sources, ops_integer(g, IR_I64, 0));
-        in[2] = ops_reshape(g, gather->in[0], &(ir_shape){2, {rows, in[2]->shape.dim[1]}});
-    }
-    return with_inputs(g, &changed, dense);
-}
-
 typedef struct {
     const int *readers;
     int *views; /* By old id: how many a kernel would look through to compute the node. */
@@ -306,7 +266,7 @@ static const ir_node *legalize(ir_graph *g, const ir_node *draft, const ir_node 
         return reduce(g, ops_combiner(old), draft->in[0], (unsigned)ir_int(old, "axes", 0),
                       ir_int(old, "whole", 0));
     case OP_CONTRACT: return contract(g, draft->in[0], draft->in[1], old);
-    case OP_SCATTER: return scatter(g, draft);
+    case OP_SCATTER: return with_inputs(g, pass_absorb_into_scatter(g, draft), dense);
     case OP_CONCAT: return concat(g, draft, old, s->readers);
     case OP_SCAN:
     case OP_TOP_K:

@@ -357,6 +357,7 @@ static void plan_routine(const binder *b, runtime_step *step, int threads)
     routine->outer = value_of(b, nest->routine.outer);
     routine->length = value_of(b, nest->routine.length);
     routine->inner = value_of(b, nest->routine.inner);
+    routine->parts = nest->routine.parts ? value_of(b, nest->routine.parts) : 0;
     b->graph->passes.target->plan_routine(routine, threads);
     step->tasks = routine->tasks;
     need_scratch(b, step, routine->scratch_bytes);

@@ -7,7 +7,7 @@
 #include "runtime/tiles.h"
 #include "runtime/variant.h"
 
-enum { RUNTIME_MOST_ROUTINE_INPUTS = 4 };
+enum { RUNTIME_MOST_ROUTINE_INPUTS = 5 };
 
 typedef struct {
     kernel_gemm_plan plan;

@@ -128,7 +128,22 @@ def convolves(
     [bounds] = sums(kernel, inputs, results, data, multiplies=True)
     operands = inputs[data if kernel.op.startswith("Conv3DBackprop") else meets_zeros]
     is_lost = any((wild(x) | ~np.isfinite(wide(x.value))).any() for x in operands)
-    return [bounds.unknown_where(is_lost)]
+    return [bounds.widened(winograd_slack(kernel, inputs, data)).unknown_where(is_lost)]
+
+
+def winograd_slack(kernel: Kernel, inputs: list[Bounds], data: slice) -> np.ndarray | float:
+    """Winograd's transforms add up a window, and a filter's taps, before they multiply. So each
+    input's rounding meets every tap. A product of sums is at most 2.25 of that."""
+    if kernel.op not in ("Conv", "Conv2D", "Conv2DBackpropInput"):
+        return 0.0
+    operands, arguments = split(inputs, data)
+    sizes = [magnitude(x) for x in operands]
+    at, summed = (0, -1) if "Backprop" in kernel.op else (1, -2)
+    channels = sizes[at].shape[summed]
+    if operands[at].dtype != np.float32 or sizes[at].shape[:-2] != (3, 3) or channels < 32:
+        return 0.0
+    sizes[at] = np.broadcast_to(sizes[at].sum((0, 1)), sizes[at].shape)
+    return 2.25 * (channels + 12) * epsilon(np.float32) * kernel.precisely(*arguments(sizes))[0]
 
 
 define("Conv Conv2D Conv3D DepthwiseConv2dNative", convolves, data=ALL, meets_zeros=slice(1, 2))

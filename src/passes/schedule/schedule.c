@@ -138,6 +138,7 @@ static void plan_routine(planner *p, const nest_group *group, const ir_node *n, 
         .fills = ir_find_attr(n, "shape") != NULL,
         .has_sources = n->input_count > 3,
     };
+    nest->routine.parts = n->input_count > 4 ? n->in[4]->shape.dim[1] : NULL;
     nest->routine.outer = ir_product(p->g, x, 0, axis);
     nest->routine.length = ops_is(n, OP_SCATTER) ? n->in[1]->shape.dim[0] : x->dim[axis];
     nest->routine.inner =

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ..builder import FLOATS, Builder, need
+import tensorflow as tf
+
+from ..builder import FLOATS, Builder, Dim, Value, need
 from .table import input_names, makes
 
 
@@ -15,14 +17,32 @@ def convolution(b: Builder, op: str) -> None:
     x = b.pick(FLOATS, least=2, most=rank + 2)
     while x.rank < rank + 2:
         x = b.raw("ExpandDims", input=x, axis=b.between(0, x.rank - 1))
-    image, channels = x.shape[1:-1], x.shape[-1]
+    image = x.shape[1:-1]
     outputs = b.fixed(b.between(1, 2)) if is_depthwise else b.dim()
     need(all(min(dim) for dim in (*x.shape, outputs)))
 
     padding = b.choice(("SAME", "VALID"))
     taps = [b.between(1, 4 if padding == "SAME" else min(*dim, 4)) for dim in image]
     strides = [b.choice((1, 1, 2, 3)) for _ in image]
-    strides = strides[:1] * rank if is_depthwise else strides
+    convolve(b, op, x, outputs, padding, taps, strides[:1] * rank if is_depthwise else strides)
+
+
+@makes("winograd", 0.6)
+def winograd(b: Builder, _: str) -> None:
+    """Enough channels and positions for 3x3 windows to be multiplied in 2x2 patches."""
+    channels, outputs = (b.fixed(b.choice((32, 33, 48, 70))) for _ in range(2))
+    sizes = [tuple(b.between(11, 15) for _ in channels) for _ in range(2)]
+    image = sizes if b.flag() else [b.fixed(size[0]) for size in sizes]
+    b.most_elements = max(b.most_elements, 50_000)
+    x = b.shaped(tf.float32, (b.fixed(b.between(1, 2)), *image, channels))
+    op = b.choice(("Conv2D", "Conv2DBackpropInput"))
+    convolve(b, op, x, outputs, b.choice(("SAME", "VALID")), [3, 3], [1, 1])
+
+
+def convolve(
+    b: Builder, op: str, x: Value, outputs: Dim, padding: str, taps: list[int], strides: list[int]
+) -> None:
+    image, channels, is_depthwise = x.shape[1:-1], x.shape[-1], "Depthwise" in op
     positions = [
         tuple((size - (1 if padding == "SAME" else count)) // stride + 1 for size in dim)
         for dim, count, stride in zip(image, taps, strides, strict=True)

@@ -68,6 +68,28 @@ def attention(b: Builder, _: str) -> None:
         differentiate(b, y, b.shuffled([q, k, v])[: b.between(1, 3)])
 
 
+@makes("messages", 0.8)
+def messages(b: Builder, _: str) -> None:
+    """Gathered rows, masked or weighted, summed by segment: a graph network's layer."""
+    table, edges, count = b.pick(FLOATS, least=2, most=3), b.dim(), b.dim()
+    need(min(table.shape[0]) > 0 and all(b.fits((n, *table.shape[1:])) for n in (edges, count)))
+    rows = b.emit(f"tf.gather({table}, {b.indices((edges,), table.shape[0])})")
+
+    def spread(dtype: tf.DType, axes: int) -> str:
+        return (
+            f"{b.shaped(dtype, rows.shape[:axes])}[{':, ' * axes}{'None, ' * (rows.rank - axes)}]"
+        )
+
+    if b.flag():
+        rows = b.emit(f"tf.where({spread(tf.bool, 1)}, {rows}, tf.zeros([], {rows.dtype!r}))")
+    if b.chance(0.7):
+        rows = b.emit(
+            " * ".join(b.shuffled([f"{rows}", spread(rows.dtype, b.between(1, rows.rank - 1))]))
+        )
+    ids = b.indices((edges,), count, low=-1)
+    b.raw("UnsortedSegmentSum", data=rows, segment_ids=ids, num_segments=b.size(count))
+
+
 @makes("computed_size", 1.5)
 def computed_size(b: Builder, _: str) -> None:
     """Integer arithmetic on a shape, which must come out the same when it is done on symbols."""
