@@ -81,6 +81,60 @@ def test_the_cost_rule(sw, fn, shape, clusters):
     assert check(fn, tf.fill(shape, 0.5)).clusters == clusters
 
 
+def opaque(x):
+    return tf.math.real(tf.complex(x, x))
+
+
+@pytest.mark.parametrize(
+    ("islands", "shape", "step", "clusters"),
+    [
+        (2, [None, 8], lambda x: x * 0.9 + 0.1, 2),
+        (3, [None, 8], lambda x: x * 0.9 + 0.1, 0),
+        (3, [None, 256], lambda x: x * 0.9 + 0.1, 3),
+        (3, [None, 8], lambda x: tf.tanh(x * 0.9 + 0.1) * x, 3),
+    ],
+)
+def test_among_many_a_cluster_must_be_likely_to_pay(sw, islands, shape, step, clusters):
+    def fn(x):
+        for _ in range(islands):
+            x = opaque(step(x))
+        return x
+
+    sw.enable(strict=True)
+    x = tf.ones([2, shape[1]])
+    seen = observe.run(tf.function(fn, input_signature=[tf.TensorSpec(shape)]), x)
+    assert_allclose(seen.result, fn(x), 1e-5)
+    assert seen.clusters == clusters
+
+
+def test_constant_work_that_ends_in_tensorflow_is_all_left_for_it_to_fold(sw):
+    def fn(x):
+        grid = tf.linspace(0.0, 1.0, 64)
+        return x @ tf.linalg.inv(tf.exp(-tf.square(grid[:, None] - grid)) + tf.eye(64))
+
+    sw.enable(strict=True)
+    x = tf.eye(2, 64)
+    seen = observe.run(tf.function(fn), x)
+    assert_array_equal(seen.result, fn(x))
+    assert [{node.op for node in body.node} for body in seen.bodies()] == [
+        {"_Arg", "MatMul", "_Retval"}
+    ]
+
+
+@pytest.mark.parametrize("dtype", [tf.complex64, tf.complex128, tf.float32])
+def test_what_stays_in_tensorflow_is_simplified(sw, dtype):
+    def fn(z):
+        turned = tf.transpose(z, [1, 2, 0])
+        return z**2, z**3, tf.transpose(turned, [2, 0, 1]), tf.transpose(turned, [1, 2, 0])
+
+    sw.enable(min_nodes=100)
+    z = tf.cast(tf.reshape(tf.complex(tf.range(24.0) - 5, tf.range(24.0) % 5), [2, 3, 4]), dtype)
+    seen = observe.run(tf.function(fn), z)
+    for got, want in zip(seen.result, fn(z)):
+        assert_allclose(got, want, 1e-5)
+    assert [seen.ops[op] for op in ("Square", "Pow", "Transpose")] == [1, 1, 2]
+
+
 def test_an_input_pipeline_is_left_alone(sw):
     sw.enable(strict=True)
     runs = sw.stats()["runs"]

@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-/* The cost rule. A call of a cluster costs about as much as a few of TensorFlow's nodes. */
-enum { FEW_NODES = 2, MANY_NODES = 16, TINY_ELEMENTS = 1024 };
-
 typedef struct {
     int depth;
     plugin_ints ready;
@@ -243,58 +240,6 @@ static void sink(player *p)
     }
 }
 
-static bool has_bulky_input(plugin_survey *s, const plugin_cluster *cluster)
-{
-    for (int i = 0; i < cluster->members.count; i++) {
-        const plugin_node *n = &s->nodes[cluster->members.at[i]];
-        for (int k = 0; n->role != ROLE_RELAY && k < n->def->input_count; k++) {
-            const plugin_node *source = &s->nodes[n->def->in[k].node];
-            if (source->cluster == cluster && source->role != ROLE_RELAY)
-                continue;
-            plugin_shape shape = plugin_shape_of(s, n->def->in[k]);
-            int64_t count = plugin_element_count(&shape);
-            if (count < 0 || count >= TINY_ELEMENTS)
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Whether it maps floats that another member has computed, so that the two can fuse. */
-static bool fuses(const plugin_survey *s, const plugin_node *n)
-{
-    for (int i = 0; n->support.work == TF_WORK_MAP && i < n->def->input_count; i++) {
-        const plugin_node *source = &s->nodes[n->def->in[i].node];
-        if (source->cluster == n->cluster && source->role == ROLE_COMPUTE &&
-            ir_is_float(tf_to_dtype(plugin_type(s, n->def->in[i]))))
-            return true;
-    }
-    return false;
-}
-
-/* Every contraction or loop pays. So do many nodes, for the dispatch that they save, and a few that
- * fuse over real data. Input pipelines and loop counters have a few nodes on integers or scalars,
- * or side by side. */
-static bool pays(plugin_survey *s, const plugin_cluster *cluster)
-{
-    int computing = 0, mapping = 0;
-    bool heavy = false, fusing = false;
-
-    for (int i = 0; i < cluster->members.count; i++) {
-        const plugin_node *n = &s->nodes[cluster->members.at[i]];
-        if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY && !plugin_is_gather(n->def))
-            continue;
-        computing++;
-        heavy |= n->support.work == TF_WORK_HEAVY || strstr(n->def->op, "While");
-        mapping += n->support.work == TF_WORK_MAP;
-        fusing = fusing || fuses(s, n);
-    }
-    if (s->options->min_nodes)
-        return computing >= s->options->min_nodes;
-    return heavy || mapping >= MANY_NODES ||
-           (mapping >= FEW_NODES && fusing && has_bulky_input(s, cluster));
-}
-
 static void collect_clusters(const player *p)
 {
     plugin_survey *s = p->s;
@@ -307,15 +252,7 @@ static void collect_clusters(const player *p)
             VEC_PUSH(s->arena, &waves[time / 2].members, node);
         }
     }
-    for (plugin_cluster *wave = waves; wave < waves + p->waves.count; wave++) {
-        if (pays(s, wave)) {
-            wave->id = s->clusters.count;
-            VEC_PUSH(s->arena, &s->clusters, wave);
-            continue;
-        }
-        for (int i = 0; i < wave->members.count; i++)
-            s->nodes[wave->members.at[i]].cluster = NULL;
-    }
+    plugin_keep_what_pays(s, waves, p->waves.count);
 }
 
 void plugin_partition(plugin_survey *s)

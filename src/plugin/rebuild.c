@@ -55,6 +55,7 @@ plugin_survey *plugin_plan(const plugin_survey *blank)
             s = survey_derived(&start, s, plugin_fetch_calls(s, &left));
             s = survey_derived(&start, s, plugin_rebuild_frames(s, &left));
         }
+        plugin_leave_constants(s);
         plugin_leave_lists(s, is_last ? NULL : &left);
         plugin_partition(s);
 

@@ -192,6 +192,19 @@ static void write_outside(writer *w, const tf_node *def)
     draft_finish(&draft, &w->out);
 }
 
+static void write_shortcut(writer *w, const tf_node *def, plugin_shortcut shortcut)
+{
+    plugin_draft draft = draft_new(w->s->arena, def->name, shortcut.op, def->device);
+
+    add_input(w, &draft, def, shortcut.input);
+    await(w, &draft, shortcut.follows);
+    for (int i = 0; i < def->control_count; i++)
+        await(w, &draft, def->in[def->input_count + i].node);
+    draft_number(&draft, "T", TF_VALUE_TYPE, tf_int(def, "T", 0));
+    draft_copy_marks(&draft, def);
+    draft_finish(&draft, &w->out);
+}
+
 /* What a cluster waits for. A control edge cannot name one port of a Switch, so those are data. */
 typedef struct {
     plugin_draft draft;
@@ -426,7 +439,8 @@ static void find_exports(writer *w)
 static bool changes_anything(const writer *w)
 {
     for (int i = 0; i < w->s->count; i++)
-        if (w->s->nodes[i].cluster || config_to_extend(w, w->s->nodes[i].def))
+        if (w->s->nodes[i].cluster || config_to_extend(w, w->s->nodes[i].def) ||
+            plugin_find_shortcut(w->s, i).op)
             return true;
     return false;
 }
@@ -448,7 +462,13 @@ wire_bytes plugin_rewrite(plugin_survey *s, wire_bytes call_config)
     for (int i = s->count - 1; i >= 0; i--) {
         int node = s->order.at[i];
         const plugin_node *n = &s->nodes[node];
-        if (!n->cluster && (n->role != ROLE_CONSTANT || n->preserved || w.is_used[node]))
+        if (n->cluster || (n->role == ROLE_CONSTANT && !n->preserved && !w.is_used[node]))
+            continue;
+
+        plugin_shortcut shortcut = plugin_find_shortcut(s, node);
+        if (shortcut.op)
+            write_shortcut(&w, n->def, shortcut);
+        else
             write_outside(&w, n->def);
     }
     for (wire_bytes rest = s->graph->raw; wire_next(&rest, &field);)

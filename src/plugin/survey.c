@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { OP_OUTPUT = 3 };
+enum { OP_OUTPUT = 3, OP_IS_STATEFUL = 17 };
 enum { ARG_TYPE = 3, ARG_TYPE_ATTR, ARG_NUMBER_ATTR, ARG_TYPE_LIST_ATTR, ARG_IS_REF = 16 };
 
 /* One output of an OpDef, which may stand for a list. The names are of attributes, or NULL. */
@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct plugin_op {
     VEC(output_spec) outputs;
+    bool is_stateful;
 } plugin_op;
 
 bool plugin_is(const tf_node *node, const char *op)
@@ -54,6 +55,11 @@ bool plugin_is_exit(const tf_node *node)
 bool plugin_is_back_edge(const tf_node *source)
 {
     return is_either_form(source, "NextIteration");
+}
+
+bool plugin_is_stateful(const plugin_node *n)
+{
+    return n->signature->is_stateful;
 }
 
 bool plugin_reads_only_shape(const tf_node *node)
@@ -103,6 +109,7 @@ static plugin_op *look_up(mem_arena *arena, TF_Library *library, const char *nam
 
     tf.LookUpOpDef(library, name, buffer, plugin_new_status(arena));
     for (wire_bytes def = {buffer->data, buffer->length}; wire_next(&def, &field);) {
+        op->is_stateful |= field.number == OP_IS_STATEFUL && field.value;
         if (field.number != OP_OUTPUT)
             continue;
         output_spec spec = {.type = (int)wire_find(field.bytes, ARG_TYPE).value,

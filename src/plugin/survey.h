@@ -6,7 +6,9 @@
  *   variables.c   which variable each handle names, and how the graph uses it
  *   roles.c       what a cluster could do with each node
  *   rebuild.h     loops, branches and calls become single nodes, and the steps above run again
- *   partition.c   the clusters
+ *   partition.c   the possible clusters
+ *   cost.c        which of them are worth having
+ *   leftovers.c   savings for the nodes that stay in TensorFlow
  *   rewrite.c     the new graph; body.c makes what goes inside each cluster */
 #ifndef PLUGIN_SURVEY_H
 #define PLUGIN_SURVEY_H
@@ -110,6 +112,21 @@ void plugin_find_variables(plugin_survey *s);
 void plugin_find_roles(plugin_survey *s);
 void plugin_partition(plugin_survey *s);
 
+/* Adds to s->clusters those that pay, and frees the members of the others. */
+void plugin_keep_what_pays(plugin_survey *s, plugin_cluster *possible, int count);
+
+/* Before partitioning: leaves to TensorFlow the constant work that ends in an op of its own. */
+void plugin_leave_constants(plugin_survey *s);
+
+/* A cheaper op of one input that does the work of a node outside the clusters. */
+typedef struct {
+    const char *op; /* NULL if there is none. */
+    tf_edge input;
+    int follows; /* The Const that it no longer reads, which may tie it to a loop or a branch. */
+} plugin_shortcut;
+
+plugin_shortcut plugin_find_shortcut(const plugin_survey *s, int node);
+
 /* The graph with its clusters. Calls that remain get `call_config` merged into their ConfigProto.
  * Has no length if nothing changes. */
 wire_bytes plugin_rewrite(plugin_survey *s, wire_bytes call_config);
@@ -121,6 +138,7 @@ bool plugin_is_merge(const tf_node *node);
 bool plugin_is_enter(const tf_node *node);
 bool plugin_is_exit(const tf_node *node);
 bool plugin_is_back_edge(const tf_node *source); /* NextIteration */
+bool plugin_is_stateful(const plugin_node *n);   /* As its op is declared. */
 bool plugin_reads_only_shape(const tf_node *node);
 bool plugin_is_value_type(int64_t type); /* A cluster can hold it: a tensor's type, or a list's. */
 
