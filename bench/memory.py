@@ -15,7 +15,7 @@ import sys
 import time
 from multiprocessing.connection import Connection
 
-from race import answer, forget_peak, peak_mb
+from timing import answer, forget_peak, peak_mb
 
 MODES = ("off", "auto")
 MOST_MEMORY, MOST_TIME = 0.5, 1.35

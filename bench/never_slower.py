@@ -13,6 +13,7 @@ import sys
 
 import numpy as np
 import tensorflow as tf
+from agreement import OUTPUT_TOLERANCE
 from timing import by_turns, chosen
 from unsuited import CASES, Work
 
@@ -25,7 +26,7 @@ SWITCHES = (spotweld.disable, spotweld.enable)
 def agree(want: object, got: object) -> bool:
     pairs = zip(*(map(np.asarray, tf.nest.flatten(result)) for result in (want, got)))
     return all(
-        np.linalg.norm(a - b) <= 2e-4 * np.linalg.norm(a)
+        np.linalg.norm(a - b) <= OUTPUT_TOLERANCE * np.linalg.norm(a)
         if a.dtype.kind in "fc"
         else np.array_equal(a, b)
         for a, b in pairs

@@ -15,7 +15,8 @@ import time
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import tensorflow as tf
-from race import ROUND_SECONDS, TIMED_SHAPES, error
+from agreement import error
+from timing import ROUND_SECONDS, TIMED_SHAPES
 from workloads import WORKLOADS
 
 import spotweld

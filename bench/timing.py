@@ -7,7 +7,13 @@ import ctypes
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
+
+TIMED_SHAPES = 6  # XLA compiles every shape, so dyn_ workloads are timed on the first few.
+ROUND_SECONDS = 0.2
+ANSWER_SECONDS = 600
 
 
 def typical_seconds(work: Callable[[], object], seconds: float) -> float:
@@ -34,6 +40,12 @@ def by_turns(
                 switches[i]()
             times[i].append(typical_seconds(works[i], seconds))
     return times
+
+
+def answer(pipe: Connection) -> Any:
+    if not pipe.poll(ANSWER_SECONDS):
+        raise EOFError
+    return pipe.recv()
 
 
 def peak_mb() -> float:

@@ -62,6 +62,11 @@ def tiny_product() -> Work:
 
 
 @case
+def tiny_variable_argument() -> Work:
+    return traced(lambda v: v * 2.0, tf.Variable(normal(4)))
+
+
+@case
 def tiny_session() -> Work:
     with tf.Graph().as_default() as graph:
         x = tf.compat.v1.placeholder(tf.float32, [None, 4])
@@ -182,7 +187,7 @@ def huge_double_product() -> Work:
 
 def drained(dataset: tf.data.Dataset) -> Work:
     """An epoch, which includes optimizing the pipeline's functions."""
-    return lambda: [batch for batch in dataset][-1]  # noqa: C416, RUF015
+    return lambda: [batch for batch in dataset][-1]  # noqa: C416
 
 
 @case
@@ -275,7 +280,14 @@ def spectrogram() -> Work:
 
 @case
 def complex_algebra() -> Work:
-    def step(z: tf.Tensor) -> tf.Tensor:
-        return (tf.transpose(tf.transpose(z)) ** 2 * 1.0 + 0.0) / 4.0
+    return traced(
+        repeated(lambda z: tf.transpose(tf.transpose(z)) ** 2 + z, 4),
+        tf.complex(normal(128, 128), normal(128, 128)) / 8,
+    )
 
-    return traced(repeated(step, 4), tf.complex(normal(128, 128), normal(128, 128)) / 4)
+
+@case
+def complex_identities() -> Work:
+    """Grappler drops these, though they change how NaN spreads and the sign of zero."""
+    z = tf.complex(normal(128, 128), normal(128, 128))
+    return traced(repeated(lambda z: (z * 1.0 + 0.0) / 4.0, 4), z)
