@@ -43,6 +43,7 @@ CALLS = {  # The function, its arguments and keywords, and whether the target ho
     "two ops": (scale, (X,), {}, True),
     "a layer": (layer, (X,), {}, True),
     "an array": (layer, (X.numpy(),), {}, True),
+    "a variable": (scale, (BIAS,), {}, True),
     "dicts, a keyword": (nested, ({"a": X, "b": X + 1},), {"gain": 2.0}, True),
     "writes a variable": (update, (X,), {}, False),
 }

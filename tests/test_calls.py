@@ -120,6 +120,22 @@ def test_a_literal_that_a_signature_converts_is_passed_each_time(sw):
         assert [fn(tf.constant(float(i)), 1.0), fn(5.0, y=tf.constant(float(i)))] == [i - 1, 5 - i]
 
 
+def test_variables_as_arguments_keep_their_places_and_their_gradients(sw):
+    @tf.function
+    def fn(a, b):
+        a.assign_add(1.0)
+        return a * 10.0 - b
+
+    v, w = tf.Variable(0.0), tf.Variable(0.0)
+    for _ in OFTEN:
+        for a, b in ((v, w), (w, v), (v, v)):
+            old = float(a)
+            assert (fn(a, b), a) == ((old + 1) * 10 - b, old + 1)
+        with tf.GradientTape() as tape:
+            y = fn(v, w)
+        assert tape.gradient(y, [v, w]) == [10.0, -1.0]
+
+
 def test_a_returned_handle_keeps_its_shape(sw):
     w = tf.Variable(tf.ones([2, 3]))
     fn = tf.function(lambda: tf.identity(w.handle))

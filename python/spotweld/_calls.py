@@ -2,7 +2,8 @@
 
 TensorFlow works that out again on each call, at about 50 microseconds for each argument, which is
 longer than many compiled steps take. Only eager calls are remembered, whose arguments are tensors,
-arrays and Python literals, alone or in tuples, lists and dicts. The trace is TensorFlow's choice.
+arrays, variables and Python literals, alone or in tuples, lists and dicts. The trace is still
+TensorFlow's choice.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from tensorflow.python.eager.polymorphic_function import (
 )
 from tensorflow.python.framework import constant_op, dtypes, errors, ops, tensor_spec
 from tensorflow.python.framework.ops import EagerTensor
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.profiler import trace as profiler
 from tensorflow.python.util import nest
 
@@ -83,6 +85,9 @@ def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
         elif kind is np.ndarray and value.dtype.kind in "biuf":
             key += kind, value.dtype, value.shape
             tensors.append(value)
+        elif kind is ResourceVariable and pywrap_tfe.TFE_Py_TapeSetIsEmpty():  # A tape watches it.
+            key += kind, value._handle._id
+            tensors.append(value._handle)
         elif kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             key += kind, len(value)
             if not _describe(value, key, tensors):
@@ -106,12 +111,14 @@ def _as_tensor(value: Any) -> Any:
 def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Choice | _Unchosen:
     """The trace that has just run, if it took the tensors as they are and depends on no more."""
     tensors: list[Any] = []
-    takes_arrays = np.ndarray in map(type, nest.flatten((args, kwargs)))
+    leaves = nest.flatten((args, kwargs))
     args, values = nest.map_structure(_as_tensor, (args, list(kwargs.values())))
     _describe((*args, *values), [], tensors)
     if (
         function._function_captures.capture_types
-        or any(tensor.dtype in (dtypes.resource, dtypes.variant) for tensor in tensors)
+        or any(
+            type(x) is EagerTensor and x.dtype in (dtypes.resource, dtypes.variant) for x in leaves
+        )
         or not set(map(type, (function._default_values or {}).values())) <= LITERALS
     ):
         return _Unchosen.REFUSED
@@ -148,7 +155,7 @@ def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _C
     return _Choice(
         weakref.ref(trace),
         None if order == sorted(order) else order,
-        takes_arrays,
+        np.ndarray in map(type, leaves),
         name.decode(),
         tuple(itertools.chain(*attrs.items())),
         len(compiled.function_type.flat_outputs),
