@@ -126,10 +126,11 @@ static double guess_cycles(const binder *b, const kernel_nest *nest, const runti
     for (int d = 0; d < nest->rank; d++)
         points *= (double)axes[d].extent;
     if (nest->kind == KERNEL_GEMM) {
-        /* Two vector FMAs a cycle; but with few rows, reading b takes longer. */
+        /* Two vector FMAs a cycle; but with few rows or columns, reading takes longer. */
         double rows = (double)axes[nest->rank - 2].extent;
+        double columns = (double)axes[nest->rank - 1].extent;
         double vectors = (double)value_of(b, nest->gemm.k) / b->graph->passes.target->lanes;
-        double product = vectors * (0.5 + 3 / rows);
+        double product = vectors * (0.5 + 3 / rows + 3 / columns);
         return points * (work > product ? work : product);
     }
     if (nest->kind == KERNEL_ROUTINE) {

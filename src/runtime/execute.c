@@ -274,7 +274,8 @@ static void run_solo(const run *r, const runtime_step *step)
 static bool run_graph(run *r, sw_error *error)
 {
     if (r->graph->rehearses)
-        return runtime_rehearse(r->binding, run_graph_task, r, r->graph->passes.trace, error);
+        return runtime_rehearse(r->binding, r->temporaries, run_graph_task, r,
+                                r->graph->passes.trace, error);
 
     pool_board board = pool_board_start(&r->binding->graph, r->board);
     pool_run_graph(&board, run_graph_task, r);

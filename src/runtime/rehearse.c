@@ -2,7 +2,15 @@
 
 #include "runtime/chains/chains.h"
 
+#include <string.h>
 #include <time.h>
+
+enum { TIMED_RUNS = 3 };
+
+typedef struct {
+    int runs;
+    int64_t least; /* Nanoseconds. */
+} record;
 
 typedef struct {
     bool is_busy;
@@ -12,11 +20,13 @@ typedef struct {
 
 typedef struct {
     const runtime_binding *binding;
+    void *temporaries;
     pool_graph_task *task;
     void *context;
     trace *spans;
     mem_arena arena;
-    int64_t **times; /* By stage and task: nanoseconds, or 0 if it has not run. */
+    record **records; /* By stage and task. */
+    int run;
     pool_board board;
     player *players;
     int64_t now;
@@ -36,8 +46,9 @@ static void run_with_needs(rehearsal *r, pool_place place)
 {
     const pool_graph *graph = &r->binding->graph;
     const pool_stage *s = &graph->stages[place.stage];
+    record *own = &r->records[place.stage][place.task];
 
-    if (r->times[place.stage][place.task])
+    if (own->runs > r->run)
         return;
     for (int i = 0; i < s->need_count; i++) {
         pool_range tasks = pool_needed_tasks(graph, place, &s->needs[i]);
@@ -47,16 +58,15 @@ static void run_with_needs(rehearsal *r, pool_place place)
 
     int64_t before = thread_time(), start = thread_time();
     r->task(r->context, place, 0);
-    r->times[place.stage][place.task] = base_max(thread_time() - start - (start - before), 1);
+
+    int64_t time = base_max(thread_time() - start - (start - before), 1);
+    own->least = own->runs++ ? base_min(own->least, time) : time;
 }
 
 static void run_backwards(rehearsal *r)
 {
     const pool_graph *graph = &r->binding->graph;
 
-    r->times = MEM_NEW(&r->arena, int64_t *, graph->stage_count);
-    for (int stage = 0; stage < graph->stage_count; stage++)
-        r->times[stage] = MEM_NEW(&r->arena, int64_t, graph->stages[stage].tasks);
     for (int first = 0; first < graph->stage_count; first += graph->window + 1)
         for (int stage = (int)base_min(first + graph->window, graph->stage_count - 1);
              stage >= first; stage--)
@@ -69,7 +79,7 @@ static void begin(rehearsal *r, int seat)
     player *p = &r->players[seat];
 
     p->is_busy = true;
-    p->until = r->now + r->times[p->place.stage][p->place.task];
+    p->until = r->now + r->records[p->place.stage][p->place.task].least;
     trace_span_of(r->spans, -1 - seat, "task",
                   runtime_step_name(r->binding->stages[p->place.stage].steps), r->now, p->until);
 }
@@ -123,16 +133,24 @@ static void play(rehearsal *r)
 static void rehearse(void *state)
 {
     rehearsal *r = state;
+    const pool_graph *graph = &r->binding->graph;
 
+    r->records = MEM_NEW(&r->arena, record *, graph->stage_count);
+    for (int stage = 0; stage < graph->stage_count; stage++)
+        r->records[stage] = MEM_NEW(&r->arena, record, graph->stages[stage].tasks);
+    for (; r->spans && r->run < TIMED_RUNS - 1; r->run++)
+        run_backwards(r);
+    /* What an earlier run left there would hide a read that comes too soon. */
+    memset(r->temporaries, 0xa5, (size_t)r->binding->temporary_bytes);
     run_backwards(r);
     if (r->spans)
         play(r);
 }
 
-bool runtime_rehearse(const runtime_binding *binding, pool_graph_task *task, void *context,
-                      trace *spans, sw_error *error)
+bool runtime_rehearse(const runtime_binding *binding, void *temporaries, pool_graph_task *task,
+                      void *context, trace *spans, sw_error *error)
 {
-    rehearsal r = {binding, task, context, spans};
+    rehearsal r = {binding, temporaries, task, context, spans};
     bool ok = error_catch(rehearse, &r, error);
 
     mem_arena_free(&r.arena);
