@@ -252,6 +252,12 @@ bool ir_same_shape(const ir_shape *a, const ir_shape *b)
            (a->rank <= 0 || same_bytes(a->dim, b->dim, (size_t)a->rank * sizeof(void *)));
 }
 
+bool ir_same_type(const ir_tensor *a, const ir_tensor *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           !memcmp(a->dim, b->dim, (size_t)a->rank * sizeof *a->dim);
+}
+
 int64_t ir_tensor_count(const ir_tensor *tensor)
 {
     uint64_t count = 1; /* Sizes beside a zero may overflow. */

@@ -172,6 +172,7 @@ const sym *ir_product(const ir_graph *g, const ir_shape *shape, int from, int to
 const sym *ir_count(const ir_graph *g, const ir_node *n);                          /* Elements. */
 bool ir_same_shape(const ir_shape *a, const ir_shape *b); /* By algebra alone. */
 int64_t ir_tensor_count(const ir_tensor *tensor);
+bool ir_same_type(const ir_tensor *a, const ir_tensor *b); /* The dtype and the dimensions. */
 
 /* Appends a dimension; raises SW_UNSUPPORTED beyond IR_MAX_RANK. */
 void ir_shape_push(ir_shape *shape, const sym *dim);

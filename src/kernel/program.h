@@ -87,7 +87,7 @@ typedef struct {
     int arg_count;
     const kernel_arg *args;
     int access_count;
-    const kernel_access *accesses; /* All of the body's. They say which tiles wait for which. */
+    const kernel_access *accesses; /* All of the body's, in order. Tasks are ordered by them. */
     const sym *local_bytes;
     const sym *work; /* Of one point of the box, in rough eighths of a cycle. */
     int vector_axis; /* Best cut at multiples of 64; or -1, if the vectors run inside a point. */

@@ -1,5 +1,6 @@
 #include "plugin/body.h"
 #include "plugin/rebuild.h"
+#include "plugin/tensorflow.h"
 
 #include <string.h>
 
@@ -32,7 +33,7 @@ typedef struct {
 /* A variable as the members see it, each in its turn. */
 typedef struct {
     int index;
-    value now;
+    value first, now;
     const plugin_node *assigner; /* The last member that gave it a whole new value. */
     bool unchecked;              /* Some assignment may have changed its shape. */
     VEC(update) updates;         /* The deltas, as long as there is no assigner. */
@@ -98,6 +99,7 @@ static state *state_of(builder *b, const plugin_node *n, int input)
         fresh->now.piece = add_piece(
             b,
             (piece){.type = v->type, .is_input = true, .place = {PLACE_READ, {0}, fresh->index}});
+    fresh->first = fresh->now;
     VEC_PUSH(arena, &b->states, fresh);
     VEC_PUSH(arena, &b->body.uses, (plugin_use){v, handle.piece->place.edge, n->def->name});
     *map_slot(&b->by_variable, &v->id, sizeof v->id) = fresh;
@@ -398,16 +400,89 @@ static void write_library(builder *b)
         wire_put_bytes(&b->body.graph, TF_GRAPH_LIBRARY, library.data, library.length);
 }
 
+/* Whether the value follows from the variable's old one in a few elementwise steps, as with every
+ * optimizer. Any other would first be computed elsewhere, and then cost a copy. */
+static bool is_update_of(value v, const piece *old, int depth)
+{
+    static const char *const ops[] = {"AddN", "Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum"};
+    const piece *p = v.piece;
+    bool is_step = false;
+
+    if (p == old || p->is_input || depth == 0)
+        return p == old;
+    if (p->def && plugin_op_starts(p->def, "ResourceApply"))
+        return is_update_of(p->in.at[v.port], old, depth - 1);
+    for (int i = 0; i < BASE_COUNT(ops); i++)
+        is_step |= !strcmp(p->op, ops[i]);
+    for (int i = 0; is_step && i < p->in.count && i < 2; i++)
+        if (is_update_of(p->in.at[i], old, depth - 1))
+            return true;
+    return false;
+}
+
+/* The engine writes over no input of a graph with loops or branches. */
+static bool has_flow(const tf_node *def)
+{
+    for (int i = 0; i < def->attr_count; i++)
+        if (def->attrs[i].kind == TF_ATTR_FUNCTION)
+            return true;
+    return plugin_op_starts(def, "TensorList");
+}
+
+/* A v1 session's variable keeps its read, which has the right error if it is not initialized. */
+static bool suits_in_place(const plugin_use *use, const state *variable)
+{
+    enum { LONGEST_UPDATE = 6 };
+    const plugin_variable *v = use->variable;
+
+    return (v->kind == VARIABLE_CAPTURED || v->kind == VARIABLE_PASSED) && plugin_is_large(v) &&
+           !v->sparse && !use->is_read && use->writes.count == 1 &&
+           use->writes.at->role == ROLE_ASSIGN && use->writes.at->value.kind == PLACE_OUTPUT &&
+           is_update_of(variable->now, variable->first.piece, LONGEST_UPDATE);
+}
+
+/* Makes the variables that are updated in place the first inputs. One whose earlier read is an
+ * input too is left out, since TensorFlow would copy it. */
+static void write_in_place_inputs(builder *b)
+{
+    bool *is_held = MEM_NEW(b->s->arena, bool, b->s->variables.count);
+    bool *is_taken = MEM_NEW(b->s->arena, bool, b->outputs.count);
+
+    for (int i = 0; i < b->pieces.count; i++) {
+        const piece *p = b->pieces.at[i];
+        const plugin_variable *read = p->is_live && p->is_input && p->place.kind == PLACE_GRAPH
+                                          ? plugin_variable_read(b->s, p->place.edge)
+                                          : NULL;
+        if (p->is_live && p->def && has_flow(p->def))
+            return;
+        if (read)
+            is_held[read->id] = true;
+    }
+    for (int i = 0; i < b->states.count; i++) {
+        plugin_use *use = &b->body.uses.at[i];
+        if (is_held[use->variable->id] || !suits_in_place(use, b->states.at[i]) ||
+            is_taken[use->writes.at->value.index])
+            continue;
+        is_taken[use->writes.at->value.index] = true;
+        write_input(b, b->states.at[i]->first.piece);
+        b->body.input_types.at[b->body.input_types.count - 1] = TF_TYPE_RESOURCE;
+        VEC_PUSH(b->s->arena, &b->body.in_place, use->writes.at->value.index);
+        use->is_in_place = true;
+    }
+}
+
 static void write_graph(builder *b)
 {
     for (int i = b->pieces.count - 1; i >= 0; i--)
         for (int k = 0; b->pieces.at[i]->is_live && k < b->pieces.at[i]->in.count; k++)
             b->pieces.at[i]->in.at[k].piece->is_live = true;
+    if (tf_in_place.TensorType)
+        write_in_place_inputs(b);
     for (int i = 0; i < b->pieces.count; i++) {
         piece *p = b->pieces.at[i];
-        if (p->is_live && p->is_input)
+        if (p->is_live && p->is_input && !p->name)
             write_input(b, p);
-        else if (p->is_live && !has_draws(p))
+        else if (p->is_live && !p->is_input && !has_draws(p))
             write_piece(b, p, inputs_of(b, p));
     }
 

@@ -24,6 +24,7 @@ typedef struct {
     tf_edge handle;
     const char *name; /* Of the user's first access. */
     bool is_read;
+    bool is_in_place;   /* The cluster takes the handle instead of a read. */
     bool is_handed_out; /* What was read may outlive the run. */
     VEC(plugin_write) writes;
 } plugin_use;
@@ -32,6 +33,7 @@ typedef struct {
     mem_text graph;
     VEC(plugin_place) inputs;
     plugin_ints input_types, output_types;
+    plugin_ints in_place; /* The first inputs are handles: for each, the output that updates it. */
     VEC(plugin_use) uses;
     plugin_draws draws;
     map exports;        /* From the tf_edge of a member to its plugin_place. */

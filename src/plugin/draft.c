@@ -64,13 +64,23 @@ void draft_string(plugin_draft *draft, const char *name, wire_bytes value)
     put_bytes_attr(draft, name, TF_VALUE_STRING, value);
 }
 
-void draft_types(plugin_draft *draft, const char *name, plugin_ints types)
+static void put_numbers(plugin_draft *draft, const char *name, int kind, plugin_ints values)
 {
     mem_text list = {.arena = draft->fields.arena};
 
-    for (int i = 0; i < types.count; i++)
-        wire_put_varint(&list, TF_VALUE_TYPE, (uint64_t)types.at[i]);
+    for (int i = 0; i < values.count; i++)
+        wire_put_varint(&list, kind, (uint64_t)values.at[i]);
     put_bytes_attr(draft, name, TF_VALUE_LIST, (wire_bytes){list.data, list.length});
+}
+
+void draft_types(plugin_draft *draft, const char *name, plugin_ints types)
+{
+    put_numbers(draft, name, TF_VALUE_TYPE, types);
+}
+
+void draft_ints(plugin_draft *draft, const char *name, plugin_ints values)
+{
+    put_numbers(draft, name, TF_VALUE_INT, values);
 }
 
 static wire_bytes encode_shape(mem_arena *arena, int rank, const int64_t *dims)

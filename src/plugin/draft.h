@@ -21,6 +21,7 @@ void draft_control(plugin_draft *draft, const char *node); /* A repeated one cou
 void draft_number(plugin_draft *draft, const char *name, int kind, int64_t value);
 void draft_string(plugin_draft *draft, const char *name, wire_bytes value);
 void draft_types(plugin_draft *draft, const char *name, plugin_ints types);
+void draft_ints(plugin_draft *draft, const char *name, plugin_ints values);
 void draft_shape(plugin_draft *draft, const char *name, int rank, const int64_t *dims);
 void draft_shapes(plugin_draft *draft, const char *name, int rank, const int64_t *dims);
 void draft_unknown_shapes(plugin_draft *draft, const char *name, int count);

@@ -3,6 +3,7 @@
 #include "import/tensorflow/import.h"
 #include "plugin/draws.h"
 #include "plugin/fallback.h"
+#include "plugin/in_place.h"
 #include "plugin/lifetime.h"
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
@@ -33,6 +34,8 @@ typedef struct {
     plugin_generators *generators; /* Or NULL. */
     ir_dtype *input_types;
     bool loses_updates;
+    int handle_count;              /* The first inputs are variables, to be updated in place. */
+    int *handle_numbers, *updates; /* For each: its input, and the output that is its new value. */
 
     plugin_lease lease; /* Of a program. */
 
@@ -52,6 +55,7 @@ typedef struct {
     ir_tensor *inputs, *outputs;
     uint64_t *versions;
     TF_Tensor **held, **results;
+    TF_VariableLocks *locks;
     sw_error error;
 } call;
 
@@ -90,6 +94,20 @@ static wire_bytes keep_string(kernel *k, const tf_node *node, const char *name)
                         attr->bytes->length};
 }
 
+static void read_handles(kernel *k, const tf_attr *updates, const tf_attr *outputs)
+{
+    k->handle_count = updates->count;
+    k->handle_numbers = MEM_NEW(&k->arena, int, updates->count);
+    k->updates = MEM_NEW(&k->arena, int, updates->count);
+    ERROR_ASSERT(updates->count <= k->node_inputs);
+    for (int i = 0; i < updates->count; i++) {
+        ERROR_ASSERT(updates->ints[i] >= 0 && updates->ints[i] < outputs->count);
+        k->handle_numbers[i] = i;
+        k->updates[i] = (int)updates->ints[i];
+        k->input_types[i] = tf_to_dtype(outputs->ints[k->updates[i]]);
+    }
+}
+
 static void read_node(void *context)
 {
     construction *c = context;
@@ -114,7 +132,11 @@ static void read_node(void *context)
         k->generators =
             plugin_generators_new(&k->arena, *seeds->bytes, &k->input_count, &k->output_count);
     k->input_types = MEM_NEW(&k->arena, ir_dtype, k->input_count);
-    for (int i = 0; i < k->input_count; i++) {
+
+    const tf_attr *updates = tf_find_attr(&node, "in_place");
+    if (updates && updates->kind == TF_ATTR_INT)
+        read_handles(k, updates, outputs);
+    for (int i = k->handle_count; i < k->input_count; i++) {
         k->input_types[i] = i < inputs->count ? tf_to_dtype(inputs->ints[i]) : IR_U64;
         ERROR_ASSERT(k->input_types[i] != IR_NONE);
     }
@@ -203,7 +225,8 @@ static void add_body(void *context)
         options.threads = intra_op_threads(&l->scratch, l->context);
     p->session = runtime_session_new(&options, &error);
     mem_on_free(&p->entry.arena, free_session, p->session);
-    if (!p->session || !runtime_add(p->session, l->k->name, import, l, &p->id, &error))
+    if (!p->session || !runtime_add(p->session, l->k->name, import, l, &p->id, &error) ||
+        !runtime_offer(p->session, p->id, l->k->handle_count, l->k->updates, &error))
         error_raise(error.status, "%s", error.message);
 }
 
@@ -306,8 +329,17 @@ static bool run_engine(call *c)
     }
     if (p->pins)
         plugin_pins_update(p->pins, p->session, p->id);
+    for (int i = 0; i < k->handle_count; i++) {
+        if (plugin_settle_variable(&c->inputs[i], &c->outputs[k->updates[i]])) {
+            c->results[k->updates[i]] = c->held[i];
+            c->held[i] = NULL;
+        }
+    }
     for (int i = 0; i < k->output_count; i++) {
         const ir_tensor *t = &c->outputs[i];
+        if (c->results[i])
+            continue;
+
         size_t bytes = (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype);
         c->results[i] = tf.NewTensor(tf_from_dtype(t->dtype), t->dim, t->rank, t->data, bytes,
                                      release_output, NULL);
@@ -327,6 +359,7 @@ static void run_tensorflow(call *c)
     kernel *k = c->k;
     sw_error error;
 
+    plugin_unlock_variables(&c->locks); /* Its threads may be waiting to read them. */
     pthread_mutex_lock(&k->lock);
     if (!k->fallback && error_catch(make_fallback, k, &error))
         runtime_warn("TensorFlow runs a cluster that Spotweld cannot compile: %s",
@@ -385,7 +418,10 @@ static void run(call *c)
 {
     const kernel *k = c->k;
 
-    for (int i = 0; i < k->node_inputs; i++) {
+    if (k->handle_count && !plugin_lock_variables(c->context, k->handle_count, k->handle_numbers,
+                                                  k->input_types, c->held, &c->locks, c->status))
+        return;
+    for (int i = k->handle_count; i < k->node_inputs; i++) {
         tf.GetInput(c->context, i, &c->held[i], c->status);
         if (!c->held[i])
             return;
@@ -429,6 +465,7 @@ static void compute(void *self, TF_Context *context)
 
     c.k = k;
     c.program = NULL;
+    c.locks = NULL;
     c.context = context;
     c.status = tf.NewStatus();
     c.error.status = SW_OK;
@@ -436,6 +473,7 @@ static void compute(void *self, TF_Context *context)
         warn_of_overlap();
     if (plugin_admit(&k->lease, context, &c.error) && allocate(&c)) {
         run(&c);
+        plugin_unlock_variables(&c.locks);
         runtime_entry_drop((runtime_entry *)c.program);
         for (int i = 0; i < k->input_count + k->output_count; i++)
             if (c.held[i])
@@ -458,9 +496,10 @@ static void add_kernel(const char *op, TF_Status *status)
 
 bool plugin_register_op(sw_error *error)
 {
-    static const char *const attrs[] = {"Tin: list(type) >= 0", "Tout: list(type) >= 0",
-                                        "body: string",         "options: string",
-                                        "loses_updates: bool",  "seeds: string = ''"};
+    static const char *const attrs[] = {
+        "Tin: list(type) >= 0",    "Tout: list(type) >= 0", "body: string",
+        "options: string",         "loses_updates: bool",   "seeds: string = ''",
+        "in_place: list(int) = []"};
     TF_Status *status = tf.NewStatus();
     TF_OpBuilder *op = tf.NewOpDefinitionBuilder(PLUGIN_OP);
 

@@ -76,8 +76,7 @@ static uint64_t sample(const ir_tensor *t)
 
 static bool is_unchanged(const pin *p, const ir_tensor *t, uint64_t hash)
 {
-    return p->seen.data == t->data && p->sample == hash && p->seen.rank == t->rank &&
-           !memcmp(p->seen.dim, t->dim, (size_t)t->rank * sizeof *t->dim);
+    return p->seen.data == t->data && p->sample == hash && ir_same_type(&p->seen, t);
 }
 
 /* A pin makes the next update in place copy the weight, so one that keeps changing must last ever

@@ -329,7 +329,9 @@ static void write_op(writer *w, site *at, const char *begin)
 
     at->reads = MEM_NEW(w->s->arena, const char *, body->uses.count);
     for (int i = 0; i < body->uses.count; i++)
-        if (body->uses.at[i].is_read)
+        if (body->uses.at[i].is_in_place)
+            at->reads[i] = tensor_name(w, body->uses.at[i].handle);
+        else if (body->uses.at[i].is_read)
             at->reads[i] = write_read(w, at, &body->uses.at[i], begin);
     for (int i = 0; i < body->inputs.count; i++) {
         draft_input(&draft, place_name(w, at, body->inputs.at[i]));
@@ -349,6 +351,8 @@ static void write_op(writer *w, site *at, const char *begin)
         draft_string(&draft, "seeds",
                      (wire_bytes){(const void *)body->draws.at,
                                   (size_t)body->draws.count * sizeof *body->draws.at});
+    if (body->in_place.count)
+        draft_ints(&draft, "in_place", body->in_place);
     draft_number(&draft, "loses_updates", TF_VALUE_BOOL, body->loses_updates);
     draft_finish(&draft, &w->out);
 }
@@ -401,6 +405,8 @@ static const char *name_by_content(const writer *w, const site *at, const char *
 
     for (int i = 0; i < BASE_COUNT(hash); i++) {
         hash[i] = map_hash(first, strlen(first), hash[i]);
+        hash[i] =
+            map_hash(at->body.in_place.at, (size_t)at->body.in_place.count * sizeof(int), hash[i]);
         hash[i] = map_hash(options.data, options.length, hash[i]);
         hash[i] = map_hash(at->body.graph.data, at->body.graph.length, hash[i]);
     }

@@ -167,6 +167,7 @@ plugin_role plugin_access(const tf_node *node);
 const char *plugin_access_op(plugin_role role);
 
 /* A ResourceGather that may have ROLE_READ: a read of the whole table, and a Gather of that. */
+bool plugin_is_large(const plugin_variable *v); /* A pass over it costs more than an op does. */
 bool plugin_is_gather(const tf_node *node);
 void plugin_draft_gather(plugin_draft *draft, const tf_node *gather); /* The Gather's attributes. */
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 plugin_api tf;
+plugin_in_place_api tf_in_place;
 
 #define FUNCTION(name)                                                                             \
     {                                                                                              \
@@ -87,17 +88,39 @@ static void *find_symbol(const char *library, const char *name)
     return symbol;
 }
 
+static void *find_function(const char *name)
+{
+    void *symbol = find_symbol("libtensorflow_cc.so.2", name);
+
+    return symbol ? symbol : find_symbol("libtensorflow_framework.so.2", name);
+}
+
+static void find_in_place_api(void)
+{
+    static const char *const names[] = {
+        "TF_TensorType", "TF_TensorByteSize", "TF_MaybeLockVariableInputMutexesInOrder",
+        "TF_GetInputTensorFromVariable", "TF_ReleaseVariableInputLockHolder"};
+    void *symbols[BASE_COUNT(names)];
+
+    _Static_assert(sizeof symbols == sizeof tf_in_place, "they stand in the fields' order");
+    for (int i = 0; i < BASE_COUNT(names); i++) {
+        symbols[i] = find_function(names[i]);
+        if (!symbols[i])
+            return;
+    }
+    memcpy(&tf_in_place, (const void *)symbols, sizeof symbols);
+}
+
 bool plugin_find_api(sw_error *error)
 {
     for (int i = 0; i < BASE_COUNT(functions); i++) {
-        void *symbol = find_symbol("libtensorflow_cc.so.2", functions[i].name);
-        if (!symbol)
-            symbol = find_symbol("libtensorflow_framework.so.2", functions[i].name);
+        void *symbol = find_function(functions[i].name);
         if (!symbol)
             return error_set(error, SW_UNSUPPORTED, "this TensorFlow lacks the function %s",
                              functions[i].name);
         memcpy((char *)&tf + functions[i].offset, (const void *)&symbol, sizeof symbol);
     }
+    find_in_place_api();
     return true;
 }
 

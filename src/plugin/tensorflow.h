@@ -21,6 +21,7 @@ typedef struct TF_SessionOptions TF_SessionOptions;
 typedef struct TF_ShapeInferenceContext TF_Inference;
 typedef struct TF_Status TF_Status;
 typedef struct TF_Tensor TF_Tensor;
+typedef struct TF_VariableInputLockHolder TF_VariableLocks;
 
 enum {
     TF_OK = 0,
@@ -136,6 +137,22 @@ typedef struct {
 } plugin_api;
 
 extern plugin_api tf;
+
+typedef void tf_copy(TF_Context *, TF_Tensor *from, TF_Tensor *to);
+
+/* Either all of these are there or none, as in TensorFlow 2.20 and 2.21. */
+typedef struct {
+    int (*TensorType)(const TF_Tensor *);
+    size_t (*TensorByteSize)(const TF_Tensor *);
+    void (*MaybeLockVariableInputMutexesInOrder)(TF_Context *, bool locks, bool sparse, const int *,
+                                                 size_t, tf_copy *, TF_VariableLocks **,
+                                                 TF_Status *);
+    void (*GetInputTensorFromVariable)(TF_Context *, int, bool is_locked, bool is_variant,
+                                       bool sparse, tf_copy *, TF_Tensor **, TF_Status *);
+    void (*ReleaseVariableInputLockHolder)(TF_VariableLocks *);
+} plugin_in_place_api;
+
+extern plugin_in_place_api tf_in_place;
 
 /* Fills in `tf` from the TensorFlow that this process has loaded. Not for two threads at once. */
 bool plugin_find_api(sw_error *error);

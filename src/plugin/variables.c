@@ -189,7 +189,7 @@ static void leave_aliases(plugin_survey *s)
     }
 }
 
-static bool is_large(const plugin_variable *v)
+bool plugin_is_large(const plugin_variable *v)
 {
     ir_dtype dtype = tf_to_dtype(v->type);
 
@@ -245,7 +245,7 @@ static void find_replacements(plugin_survey *s)
         uint64_t bit = 1;
         memset(own, 0, (size_t)s->variables.count * sizeof *own);
         for (; next < s->variables.count && bit; next++) {
-            if (s->variables.at[next]->written && is_large(s->variables.at[next])) {
+            if (s->variables.at[next]->written && plugin_is_large(s->variables.at[next])) {
                 own[next] = bit;
                 bit <<= 1;
             }
@@ -257,7 +257,7 @@ static void find_replacements(plugin_survey *s)
     uint64_t *large = MEM_NEW(s->arena, uint64_t, s->variables.count);
     for (int i = 0; i < s->variables.count; i++) {
         own[i] = 0;
-        large[i] = is_large(s->variables.at[i]);
+        large[i] = plugin_is_large(s->variables.at[i]);
     }
     for (const flow_step *step = steps; step < steps + count; step++)
         if (s->nodes[step->node].replaces)

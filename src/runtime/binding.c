@@ -3,6 +3,7 @@
 #include "runtime/budget.h"
 #include "runtime/chains/chains.h"
 #include "runtime/order.h"
+#include "runtime/overwrite.h"
 #include "runtime/stats.h"
 
 #include <inttypes.h>
@@ -465,9 +466,12 @@ static void bind(void *state)
     for (int time = 0; time < b->binding->bundle_count; time++)
         plan_bundle(b, time, threads);
     link_sequels(b);
+    if (b->call->offers.count)
+        runtime_plan_overwrites(b->binding, b->program, b->call, &b->scratch);
     plan_memory(b);
     if (b->binding->threads > 1 || b->graph->rehearses)
-        runtime_order_tasks(b->binding, b->graph->passes.target, b->temporaries, &b->scratch);
+        runtime_order_tasks(b->binding, b->program, b->graph->passes.target, b->temporaries,
+                            &b->scratch);
 }
 
 runtime_binding *runtime_binding_new(const runtime_graph *graph, const runtime_variant *variant,

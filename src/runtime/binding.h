@@ -24,6 +24,7 @@ typedef struct {
     int64_t pack_tasks; /* Of a GEMM that packs b into a temporary first. */
     int first_arg;      /* Among the binding's. */
     double cycles;      /* A guess, for one thread. */
+    bool overwrites;    /* An input. Then it only runs if all checks pass. */
     runtime_axis *axes;
     struct runtime_member *member; /* Or NULL. A chain's first step has all its tasks. */
     union {
@@ -47,10 +48,11 @@ typedef struct {
 } runtime_stage;
 
 typedef enum {
-    RUNTIME_FIXED,     /* At `data`. */
-    RUNTIME_INPUT,     /* Number `at`. */
-    RUNTIME_OUTPUT,    /* Number `at`. */
-    RUNTIME_WORKSPACE, /* `at` bytes into the temporaries. */
+    RUNTIME_FIXED,       /* At `data`. */
+    RUNTIME_INPUT,       /* Number `at`. */
+    RUNTIME_OUTPUT,      /* Number `at`. */
+    RUNTIME_OVERWRITTEN, /* Input number `at`, or the output that takes its place. */
+    RUNTIME_WORKSPACE,   /* `at` bytes into the temporaries. */
 } runtime_space;
 
 typedef struct {
@@ -82,6 +84,7 @@ typedef struct {
     VEC(runtime_patch) patches;
     ir_tensor *outputs; /* Without data. */
     int64_t *output_bytes;
+    bool overwrites; /* Some step does. From then on, nothing may make the run fail. */
     int64_t seat_bytes, temporary_bytes;
 } runtime_binding;
 

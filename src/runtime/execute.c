@@ -28,7 +28,7 @@ typedef struct {
     char **addresses; /* By place. */
     int64_t *args;
     gemm_state *gemms; /* By step. */
-    const runtime_watch *watch;
+    const runtime_watch *watch; /* NULL if it cannot be cancelled, as when it overwrites inputs. */
 } run;
 
 /* A step that has the threads to itself. */
@@ -49,6 +49,11 @@ void runtime_release_all(int count, ir_tensor *tensors)
         runtime_release(tensors[i].data);
         tensors[i].data = NULL;
     }
+}
+
+static bool may_go_on(const run *r, sw_error *error)
+{
+    return !r->watch || runtime_may_go_on(error);
 }
 
 static gemm_state *state_of(const run *r, const runtime_step *step)
@@ -113,10 +118,21 @@ static void run_chain(const run *r, const runtime_chain *chain, int64_t task, vo
     runtime_run_chain(chain, &own, task, scratch);
 }
 
+/* The first check that fails, or NULL. */
+static const kernel_check *failed_check(const run *r)
+{
+    for (int i = 0; i < r->program->check_count; i++)
+        if (!*r->addresses[r->program->checks[i].values[0].buffer])
+            return &r->program->checks[i];
+    return NULL;
+}
+
 static void compute(const run *r, const runtime_step *step, int64_t task, int seat)
 {
     void *scratch = r->seats + seat * r->binding->seat_bytes;
 
+    if (step->overwrites && failed_check(r))
+        return;
     if (step->member) {
         run_chain(r, step->member->chain, task, scratch);
         return;
@@ -279,7 +295,7 @@ static bool run_graph(run *r, sw_error *error)
 
     pool_board board = pool_board_start(&r->binding->graph, r->board);
     pool_run_graph(&board, run_graph_task, r);
-    return runtime_may_go_on(error);
+    return may_go_on(r, error);
 }
 
 /* The steps take turns for a trace, so that each has a time of its own; and when a weight must be
@@ -291,16 +307,16 @@ static bool run_steps(run *r, sw_error *error)
     bool as_graph = binding->graph.stage_count && (!r->graph->passes.trace || r->graph->rehearses);
     bool ok = true;
 
-    while (as_graph && opened < end) {
+    while (ok && opened < end && (as_graph || binding->overwrites)) {
         ok = open_step(r, opened, error);
-        as_graph = ok && !lacks_pack(r, opened);
+        as_graph &= ok && !lacks_pack(r, opened);
         opened += ok;
     }
     if (as_graph)
         ok = run_graph(r, error);
     while (ok && !as_graph && step < end) {
         const runtime_step *next = step + runtime_span(step);
-        ok = runtime_may_go_on(error);
+        ok = may_go_on(r, error);
         while (ok && opened < next && (ok = open_step(r, opened, error)))
             opened++;
         if (!ok)
@@ -345,12 +361,9 @@ static bool report(const run *r, const kernel_check *check, sw_error *error)
 
 static bool checks_pass(const run *r, sw_error *error)
 {
-    for (int i = 0; i < r->program->check_count; i++) {
-        const kernel_check *check = &r->program->checks[i];
-        if (!*r->addresses[check->values[0].buffer])
-            return report(r, check, error);
-    }
-    return true;
+    const kernel_check *check = failed_check(r);
+
+    return !check || report(r, check, error);
 }
 
 static void find_addresses(const run *r, const ir_tensor *outputs)
@@ -361,6 +374,7 @@ static void find_addresses(const run *r, const ir_tensor *outputs)
         runtime_place place = binding->places[i];
         switch (place.space) {
         case RUNTIME_FIXED: r->addresses[i] = (char *)place.data; break;
+        case RUNTIME_OVERWRITTEN:
         case RUNTIME_INPUT: r->addresses[i] = r->call->inputs[place.at].data; break;
         case RUNTIME_OUTPUT: r->addresses[i] = outputs[place.at].data; break;
         case RUNTIME_WORKSPACE: r->addresses[i] = r->temporaries + place.at; break;
@@ -410,22 +424,37 @@ static bool run_in_workspace(run *r, const ir_tensor *outputs, sw_error *error)
     return ok;
 }
 
+/* The offered input whose place the output takes, or NULL. */
+static const ir_tensor *replaced_input(const run *r, int output)
+{
+    const runtime_place *place = &r->binding->places[r->program->outputs[output].buffer];
+
+    return place->space == RUNTIME_OVERWRITTEN ? &r->call->inputs[place->at] : NULL;
+}
+
 bool runtime_execute(const runtime_graph *graph, const kernel_program *program,
                      const runtime_binding *binding, const runtime_call *call, ir_tensor *outputs,
                      sw_error *error)
 {
+    run r = {graph, program, binding, call,
+             .watch = binding->overwrites ? NULL : runtime_get_watch()};
+
     for (int i = 0; i < program->output_count; i++) {
         outputs[i] = binding->outputs[i];
+        if (replaced_input(&r, i))
+            continue;
         outputs[i].data = runtime_take(graph->owner, binding->output_bytes[i]);
         if (!outputs[i].data) {
             runtime_release_all(i, outputs);
             return out_of_memory(graph, binding->output_bytes[i], error);
         }
     }
-
-    run r = {graph, program, binding, call, .watch = runtime_get_watch()};
-    if (run_in_workspace(&r, outputs, error))
-        return true;
-    runtime_release_all(program->output_count, outputs);
-    return false;
+    if (!run_in_workspace(&r, outputs, error)) {
+        runtime_release_all(program->output_count, outputs);
+        return false;
+    }
+    for (int i = 0; binding->overwrites && i < program->output_count; i++)
+        if (replaced_input(&r, i))
+            outputs[i].data = replaced_input(&r, i)->data;
+    return true;
 }

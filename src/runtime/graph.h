@@ -6,6 +6,12 @@
 #include "runtime/buffers.h"
 #include "runtime/cache.h"
 
+/* See runtime_offer. */
+typedef struct {
+    int count;
+    const int *outputs;
+} runtime_offers;
+
 typedef struct {
     runtime_entry entry;
     const char *name;
@@ -15,6 +21,7 @@ typedef struct {
     int threads;
     const char *dump_folder;                              /* Its own, or NULL. */
     void (*warn)(const char *format, ...) BASE_PRINTF(1); /* Or NULL. */
+    runtime_offers offers;
     runtime_owner *owner;
     struct runtime_segment *root;
     atomic_int attempts; /* To compile; it numbers the dumps. */
@@ -32,6 +39,8 @@ typedef struct {
     /* If not NULL, in every call of that segment, outputs that are one value come back as one
      * tensor. This gets the place of each output among the tensors, which keep their order. */
     int *places;
+
+    runtime_offers offers; /* Only where its outputs are the graph's, and nothing runs after it. */
 } runtime_call;
 
 #endif

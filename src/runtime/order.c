@@ -1,5 +1,6 @@
 /* A task waits for those that write what it reads. Since temporaries share the workspace, it also
- * waits for those that use the bytes that it writes for another buffer. */
+ * waits for those that use the bytes that it writes for another buffer; and so for an
+ * input that it overwrites. */
 #include "runtime/order.h"
 
 #include "runtime/chains/chains.h"
@@ -11,7 +12,7 @@ enum { NARROWEST_WINDOW = 24, WIDEST_WINDOW = 128, CYCLES_TO_START_STEP = 100 };
 
 /* A stage's use of a buffer that the run writes. */
 typedef struct {
-    int64_t start, end; /* In the workspace; both 0 for an output. */
+    int64_t start, end; /* In the workspace. An overwritten input has a byte before that. */
     const runtime_step *step;
     int stage, buffer;
     enum { UNASKED, UNKNOWN, KNOWN } knowledge;
@@ -22,6 +23,7 @@ typedef VEC(use) use_list;
 
 typedef struct {
     runtime_binding *binding;
+    const kernel_program *program;
     const kernel_target *target;
     const runtime_temporary *temporaries;
     mem_arena *arena, *scratch;
@@ -161,6 +163,9 @@ static void add_use(orderer *o, int stage, const runtime_step *step, int buffer,
     if (place->space == RUNTIME_WORKSPACE) {
         u.start = place->at;
         u.end = place->at + o->temporaries[buffer].bytes;
+    } else if (place->space == RUNTIME_OVERWRITTEN) {
+        u.start = -1 - place->at;
+        u.end = u.start + 1;
     } else if (place->space != RUNTIME_OUTPUT) {
         return;
     }
@@ -185,6 +190,8 @@ static void add_uses(orderer *o, int stage, const runtime_step *step, bool packs
         add_use(o, stage, step, nest->buffers[i], i >= read_count);
     if (step->member && step->member->sums)
         add_use(o, stage, step, step->member->partials, true);
+    for (int i = 0; step->overwrites && i < o->program->check_count; i++)
+        add_use(o, stage, step, o->program->checks[i].values[0].buffer, false);
 }
 
 /* A stage that fills the seats starts with the first, so the same rows meet the same seat in each.
@@ -226,10 +233,11 @@ static void order_stage(orderer *o, int stage)
     }
 }
 
-void runtime_order_tasks(runtime_binding *binding, const kernel_target *target,
-                         const runtime_temporary *temporaries, mem_arena *scratch)
+void runtime_order_tasks(runtime_binding *binding, const kernel_program *program,
+                         const kernel_target *target, const runtime_temporary *temporaries,
+                         mem_arena *scratch)
 {
-    orderer o = {binding, target, temporaries, &binding->entry.arena, scratch};
+    orderer o = {binding, program, target, temporaries, &binding->entry.arena, scratch};
     pool_graph *graph = &binding->graph;
 
     form_stages(binding, target, o.arena);

@@ -7,7 +7,8 @@
 
 /* Sets the stages and the task graph of a binding that is otherwise complete. temporaries has one
  * for each place. Raises for lack of memory. */
-void runtime_order_tasks(runtime_binding *binding, const kernel_target *target,
-                         const runtime_temporary *temporaries, mem_arena *scratch);
+void runtime_order_tasks(runtime_binding *binding, const kernel_program *program,
+                         const kernel_target *target, const runtime_temporary *temporaries,
+                         mem_arena *scratch);
 
 #endif

@@ -350,10 +350,12 @@ static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *
 
     runtime_call start = *call;
     start.places = NULL;
+    start.offers.count = 0;
 
     bool ok = runtime_segment_run(s->first, &start, inputs + given, error);
     if (ok) {
-        runtime_call rest = {(int)all, inputs, versions, NULL, call->repeats, call->places};
+        runtime_call rest = {(int)all,      inputs,       versions,    NULL,
+                             call->repeats, call->places, call->offers};
         ok = runtime_segment_run(s->second, &rest, outputs, error);
         runtime_release_all((int)(all - given), inputs + given);
     }
@@ -374,11 +376,14 @@ bool runtime_segment_run(runtime_segment *segment, const runtime_call *call, ir_
 bool runtime_segment_compile(runtime_segment *segment, const runtime_call *call, sw_error *error)
 {
     outcome result;
+    runtime_call start = *call;
 
     if (segment->flow) /* Its segments' shapes are only known when they are reached. */
         return true;
-    while ((result = try_as_leaf(segment, call, NULL, error)) == SPLIT)
+    while ((result = try_as_leaf(segment, &start, NULL, error)) == SPLIT) {
         segment = segment->first;
+        start.offers.count = 0;
+    }
     return result == DONE;
 }
 

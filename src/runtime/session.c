@@ -190,6 +190,20 @@ bool runtime_remove(runtime_session *session, int64_t id, sw_error *error)
     return true;
 }
 
+bool runtime_offer(runtime_session *session, int64_t id, int count, const int *outputs,
+                   sw_error *error)
+{
+    runtime_graph *graph = look_up(session, id, false, error);
+
+    if (!graph)
+        return false;
+    /* A rehearsal for a trace runs each task several times. */
+    if (!graph->rehearses || !graph->passes.trace)
+        graph->offers = (runtime_offers){count, outputs};
+    runtime_entry_drop(&graph->entry);
+    return true;
+}
+
 /* NULL if it is a tensor. */
 static const char *fault_of(const ir_tensor *tensor)
 {
@@ -247,6 +261,7 @@ bool runtime_compile(runtime_session *session, int64_t id, int input_count, cons
 
     if (!graph)
         return false;
+    call.offers = graph->offers;
 
     int64_t start = trace_now();
     bool ok =
@@ -264,6 +279,7 @@ bool runtime_run(runtime_session *session, int64_t id, int input_count, const ir
 
     if (!graph)
         return false;
+    call.offers = graph->offers;
 
     int64_t start = graph->passes.trace ? trace_now() : 0;
     bool ok = check_inputs(graph, &call, error) && check_outputs(graph, output_count, error) &&

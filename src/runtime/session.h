@@ -59,13 +59,20 @@ bool runtime_add(runtime_session *session, const char *name, runtime_builder *bu
 /* Frees all that the graph holds, once the runs in progress have ended. */
 bool runtime_remove(runtime_session *session, int64_t id, sw_error *error);
 
+/* Before the first run: lets each run write output outputs[i] over input i, for each i below count.
+ * No two of those inputs may share memory with each other or any other, and the array must outlive
+ * the graph. Where a run does so, the output has the input's data, which is not for
+ * runtime_release. A run that fails has written over nothing. */
+bool runtime_offer(runtime_session *session, int64_t id, int count, const int *outputs,
+                   sw_error *error);
+
 /* Does the compiling that a run on such inputs would, as far as shapes do not depend on data. */
 bool runtime_compile(runtime_session *session, int64_t id, int input_count, const ir_tensor *inputs,
                      sw_error *error);
 
-/* Inputs are only read. versions may be NULL, or has one for each input: 0, or a number that stands
- * for these very contents of a stable input and for no others, ever. What was packed from them is
- * then kept for later runs.
+/* Inputs are only read, unless offered. versions may be NULL, or has one for each input: 0, or a
+ * number that stands for these very contents of a stable input and for no others, ever. What was
+ * packed from them is then kept for later runs.
  *
  * On success each output has data of its own, aligned to 64 bytes and never NULL, which the caller
  * gives back by runtime_release. SW_INVALID_ARGUMENT is the user's error, and names the node;

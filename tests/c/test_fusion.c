@@ -328,6 +328,7 @@ enum { REHEARSES = 1, CHAINS = 2 };
 static engine start(int seed, const char *isa, const char *level, const char *threads,
                     unsigned manner)
 {
+    static const int offers[][INPUTS] = {{0, 1, 2}, {1, 2, 0}, {2, 0, 1}};
     runtime_options options;
     sw_error error;
     engine e = {0};
@@ -343,7 +344,8 @@ static engine start(int seed, const char *isa, const char *level, const char *th
               runtime_options_set(&options, "recompute", is_lean ? "auto" : "manual", &error) &&
               runtime_options_set(&options, "memory_budget", is_lean ? "1" : "none", &error) &&
               (e.session = runtime_session_new(&options, &error)) &&
-              runtime_add(e.session, "random", build, &seed, &e.id, &error);
+              runtime_add(e.session, "random", build, &seed, &e.id, &error) &&
+              runtime_offer(e.session, e.id, INPUTS, offers[seed % 3], &error);
     if (!ok)
         error_raise(error.status, "%s: %s", e.name, error.message);
     return e;
@@ -366,12 +368,28 @@ static void make_inputs(mem_arena *arena, uint64_t *random, ir_tensor *inputs)
     }
 }
 
-static void compare(const engine *engines, int count, const ir_tensor *inputs)
+static int overwrites;
+
+static bool is_input(const ir_tensor *inputs, const void *data)
+{
+    for (int i = 0; i < INPUTS; i++)
+        if (inputs[i].data == data)
+            return true;
+    return false;
+}
+
+static void compare(mem_arena *arena, const engine *engines, int count, const ir_tensor *given)
 {
     ir_tensor want[OUTPUTS] = {0};
 
     for (const engine *e = engines; e < engines + count; e++) {
-        ir_tensor own[OUTPUTS] = {0}, *got = e == engines ? want : own;
+        ir_tensor own[OUTPUTS] = {0}, *got = e == engines ? want : own, inputs[INPUTS];
+        for (int i = 0; i < INPUTS; i++) {
+            inputs[i] = given[i];
+            inputs[i].data = mem_copy(arena, given[i].data,
+                                      (size_t)ir_tensor_count(&given[i]) * sizeof(int32_t));
+        }
+
         sw_error error;
         bool ran = runtime_run(e->session, e->id, INPUTS, inputs, NULL, OUTPUTS, got, &error);
         CHECK(ran, "%s: %s", e->name, error.message);
@@ -381,7 +399,10 @@ static void compare(const engine *engines, int count, const ir_tensor *inputs)
                       !memcmp(want[i].data, own[i].data, bytes),
                   "%s: output %d for sizes %d and %d", e->name, i, (int)inputs->dim[0],
                   (int)inputs->dim[1]);
-            runtime_release(own[i].data);
+            if (is_input(inputs, own[i].data))
+                overwrites++;
+            else
+                runtime_release(own[i].data);
         }
     }
     for (int i = 0; i < OUTPUTS; i++)
@@ -415,12 +436,13 @@ static void random_graphs(mem_arena *arena)
         for (int call = 0; call < 3; call++) {
             ir_tensor inputs[INPUTS];
             make_inputs(arena, &random, inputs);
-            compare(engines, count, inputs);
+            compare(arena, engines, count, inputs);
             mem_arena_free(arena);
         }
         while (count--)
             runtime_session_free(engines[count].session);
     }
+    CHECK(overwrites > 0 || seed_count < 100, "no output took an input's place");
 }
 
 static void every_schedule_was_reached(mem_arena *arena)

@@ -221,16 +221,25 @@ static void a_stalled_run_blocks_no_other(mem_arena *arena)
     CHECK(m.faults == 0, "the stalled run gave up");
 }
 
-static void a_child_gets_new_workers(mem_arena *arena)
+static void *fork_and_wait(void *status)
 {
-    int status = -1;
-
     pool_hold(3);
     pid_t child = fork();
     pool_release(3);
     if (child == 0)
         _exit(!workers_meet(3) || run_many(50));
-    waitpid(child, &status, 0);
+    waitpid(child, status, 0);
+    return NULL;
+}
+
+/* The newest thread forks: in any other's child, qemu-user 7 gives out thread numbers twice. */
+static void a_child_gets_new_workers(mem_arena *arena)
+{
+    pthread_t thread;
+    int status = -1;
+
+    pthread_create(&thread, NULL, fork_and_wait, &status);
+    pthread_join(thread, NULL);
     CHECK(status == 0, "status %d", status);
     CHECK(workers_meet(3), "in the parent");
 }
