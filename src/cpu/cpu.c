@@ -1,6 +1,7 @@
 /* Finds what the CPU can run, and ties each instruction set's parts into a target. */
 #include "cpu/cpu.h"
 
+#include "cpu/caches.h"
 #include "cpu/compile.h"
 #include "cpu/gemm.h"
 #include "cpu/routines.h"
@@ -49,38 +50,7 @@ static bool detect_bfloat16(void)
     return __get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1 &&
            __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, AVX512_BF16);
 }
-
-/* Intel and AMD list their caches in one form, under different leaves. */
-static void read_caches(cpu_machine *sizes, unsigned leaf)
-{
-    enum { NO_MORE = 0, INSTRUCTIONS = 2 };
-    unsigned a, b, c, d;
-
-    for (unsigned i = 0; i < 8 && __get_cpuid_count(leaf, i, &a, &b, &c, &d); i++) {
-        unsigned kind = a & 31, level = a >> 5 & 7;
-        int64_t ways = (b >> 22) + 1, partitions = (b >> 12 & 1023) + 1, line = (b & 4095) + 1;
-        if (kind == NO_MORE)
-            return;
-        if (kind != INSTRUCTIONS && (level == 1 || level == 2))
-            *(level == 1 ? &sizes->l1_bytes : &sizes->l2_bytes) =
-                ways * partitions * line * ((int64_t)c + 1);
-    }
-}
 #endif
-
-/* Virtual machines may report anything, so the sizes are kept to a range that is known to work. */
-static cpu_machine detect_caches(void)
-{
-    cpu_machine sizes = {32 << 10, 512 << 10, SHORTEST_TASK};
-
-#ifdef __x86_64__
-    read_caches(&sizes, 4);
-    read_caches(&sizes, 0x8000001d);
-#endif
-    sizes.l1_bytes = cpu_min(cpu_max(sizes.l1_bytes, 16 << 10), 128 << 10);
-    sizes.l2_bytes = cpu_min(cpu_max(sizes.l2_bytes, 256 << 10), 2 << 20);
-    return sizes;
-}
 
 static int64_t transpose(const cpu_kernels *kernels, void *to, const cpu_block *from)
 {
@@ -110,6 +80,11 @@ static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *fi
         cpu_plan_gemm(&targets[isa], &cpu_kernels_##set, plan, gemm, threads);                     \
     }                                                                                              \
                                                                                                    \
+    static void plan_routine_##set(kernel_routine *routine, int threads)                           \
+    {                                                                                              \
+        cpu_plan_routine(&targets[isa], routine, threads);                                         \
+    }                                                                                              \
+                                                                                                   \
     static void run_routine_##set(const kernel_routine *routine, const void *const *in, void *out, \
                                   int64_t task, void *scratch)                                     \
     {                                                                                              \
@@ -135,7 +110,7 @@ static void rows_of_gemm(const kernel_gemm_plan *plan, int64_t task, int64_t *fi
                                        .run_gemm = run_gemm,                                       \
                                        .run_gemm_rows = cpu_run_gemm_rows,                         \
                                        .transpose = transpose_##set,                               \
-                                       .plan_routine = cpu_plan_routine,                           \
+                                       .plan_routine = plan_routine_##set,                         \
                                        .run_routine = run_routine_##set};                          \
     }
 
@@ -156,6 +131,8 @@ static void fit_targets(cpu_machine machine)
 
 static void detect(void)
 {
+    cpu_machine machine = {.shortest_task = SHORTEST_TASK};
+
     describe_portable();
 #ifdef __x86_64__
     describe_avx2();
@@ -163,7 +140,8 @@ static void detect(void)
     best_isa = detect_isa();
     targets[CPU_AVX512].multiplies_bfloat16 = detect_bfloat16();
 #endif
-    fit_targets(detect_caches());
+    cpu_find_caches(&machine);
+    fit_targets(machine);
     /* Where the system forbids generated code, the precompiled kernels still serve. */
     if (best_isa != CPU_PORTABLE && !cpu_can_map_code())
         for (int isa = 0; isa < CPU_ISA_COUNT; isa++)

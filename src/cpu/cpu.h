@@ -17,7 +17,7 @@ cpu_isa cpu_best_isa(void);
 /* Static. Its name is "portable", "avx2" or "avx512". NULL if this CPU cannot run it. */
 const kernel_target *cpu_target(cpu_isa isa);
 
-/* What plans are cut to; see kernel_target. No result's bits depend on it. */
+/* What plans are cut to; see kernel_target. */
 typedef struct {
     int64_t l1_bytes, l2_bytes, shortest_task;
 } cpu_machine;

@@ -14,7 +14,7 @@
  * With MULTIPLIES_PAIRS it also has multiply_add_pairs and round_to_pairs, for bfloat16. */
 
 /* A sanitizer would take most of a minute to instrument all the specialized copies. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define INLINE static inline
 #define UNROLLED
 #else

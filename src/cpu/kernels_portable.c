@@ -3,14 +3,25 @@
 
 #include <string.h>
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 #define KERNELS cpu_kernels_portable
 #define VECTOR_BYTES 16
 #define F64_LANES(f, x) f(0, x), f(1, x)
 #define F32_LANES(f, x) F64_LANES(f, x), f(2, x), f(3, x)
+#if CPU_PORTABLE_REGISTERS == 32
+#define EACH_TILE(f) f(1, 8) f(2, 8) f(3, 8) f(4, 6)
+#define PANEL_VECTORS 4
+#define EACH_PANEL(f) f(4, 6)
+#define MAX_VECTORS 4
+#else
 #define EACH_TILE(f) f(1, 8) f(2, 4)
 #define PANEL_VECTORS 2
 #define EACH_PANEL(f) f(2, 4)
 #define MAX_VECTORS 2
+#endif
 #define STRETCH 64
 
 typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
@@ -30,12 +41,20 @@ static inline vec_f64 splat_f64(double x)
 
 static inline vec_f32 multiply_add_f32(vec_f32 a, vec_f32 b, vec_f32 c)
 {
+#ifdef __aarch64__
+    return vfmaq_f32(c, a, b);
+#else
     return a * b + c;
+#endif
 }
 
 static inline vec_f64 multiply_add_f64(vec_f64 a, vec_f64 b, vec_f64 c)
 {
+#ifdef __aarch64__
+    return vfmaq_f64(c, a, b);
+#else
     return a * b + c;
+#endif
 }
 
 static inline vec_f32 load_first_f32(const void *from, int lanes)

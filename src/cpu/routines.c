@@ -6,9 +6,9 @@
 #include <string.h>
 
 enum {
-    MIN_TASK_BYTES = 1 << 16,
+    BYTES_PER_CYCLE = 10,
     TASKS_PER_THREAD = 4,
-    SCAN_BAND_BYTES = 1024,    /* Of columns that are scanned together. */
+    BANDS_IN_L1 = 32,
     SCATTER_BAND_BYTES = 1024, /* Of a row, for a task. Prefetchers would cross narrower ones. */
 };
 
@@ -21,9 +21,9 @@ static range share_of(int64_t count, int64_t parts, int64_t part)
     return (range){count * part / parts, count * (part + 1) / parts};
 }
 
-static int64_t task_count(int64_t bytes, int64_t most)
+static int64_t task_count(const kernel_target *target, int64_t bytes, int64_t most)
 {
-    return cpu_max(cpu_min(bytes / MIN_TASK_BYTES, most), 1);
+    return cpu_max(cpu_min(bytes / BYTES_PER_CYCLE / target->shortest_task, most), 1);
 }
 
 static cpu_combiner combiner_of(const kernel_routine *r)
@@ -40,14 +40,14 @@ static cpu_combiner combiner_of(const kernel_routine *r)
 
 static int64_t scan_bands(const kernel_routine *r)
 {
-    return cpu_parts(r->inner * ir_dtype_size(r->dtype), SCAN_BAND_BYTES);
+    return cpu_parts(r->inner * ir_dtype_size(r->dtype), r->band_bytes);
 }
 
 static void scan(const cpu_routine_kernels *kernels, const kernel_routine *r, const char *in,
                  char *out, int64_t task)
 {
     int64_t size = ir_dtype_size(r->dtype), step = r->inner * size, bands = scan_bands(r);
-    int64_t start = r->reverse ? (r->length - 1) * step : 0, band = SCAN_BAND_BYTES / size;
+    int64_t start = r->reverse ? (r->length - 1) * step : 0, band = r->band_bytes / size;
     range part = share_of(r->outer * bands, r->tasks, task);
     cpu_scan s = {
         .length = r->length, .step = r->reverse ? -step : step, .exclusive = r->exclusive};
@@ -300,20 +300,21 @@ static void draw(const cpu_kernels *kernels, const kernel_routine *r, const void
     kernels->philox(out + first, end - first, *(const uint64_t *)in[0], in[1], first / BLOCK_BYTES);
 }
 
-void cpu_plan_routine(kernel_routine *r, int threads)
+void cpu_plan_routine(const kernel_target *target, kernel_routine *r, int threads)
 {
     int64_t size = ir_dtype_size(r->dtype);
     int64_t most = threads > 1 ? (int64_t)threads * TASKS_PER_THREAD : 1;
 
     r->scratch_bytes = 0;
+    r->band_bytes = cpu_round_up(target->l1_bytes / BANDS_IN_L1, CPU_LINE);
     if (r->op == OP_SCAN) {
-        r->tasks = task_count(r->outer * r->length * r->inner * size,
+        r->tasks = task_count(target, r->outer * r->length * r->inner * size,
                               cpu_min(most, r->outer * scan_bands(r)));
     } else if (r->op == OP_PHILOX) {
-        r->tasks = task_count(2 * r->inner * size, most);
+        r->tasks = task_count(target, 2 * r->inner * size, most);
     } else if (r->op == OP_TOP_K) {
         int64_t row_work = r->length * size + 256 * r->inner; /* Ranking is far from streaming. */
-        r->tasks = task_count(r->outer * row_work, cpu_min(most, r->outer));
+        r->tasks = task_count(target, r->outer * row_work, cpu_min(most, r->outer));
         r->scratch_bytes = sorts_rows(r) ? 2 * r->length * (int64_t)sizeof(sorted_item)
                                          : r->inner * (int64_t)sizeof(candidate);
     } else if (r->op != OP_SCATTER) {
@@ -322,7 +323,7 @@ void cpu_plan_routine(kernel_routine *r, int threads)
         /* Every task reads all indices, so that with narrow rows only the copy gains by tasks. */
         int64_t row_bytes = r->inner * size;
         int64_t rows = r->outer + (row_bytes >= CPU_LINE ? r->length : 0);
-        r->tasks = task_count(rows * row_bytes,
+        r->tasks = task_count(target, rows * row_bytes,
                               cpu_min(threads, cpu_max(r->outer, row_bytes / SCATTER_BAND_BYTES)));
     }
 }

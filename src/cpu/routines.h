@@ -4,7 +4,7 @@
 
 #include "cpu/kernels.h"
 
-void cpu_plan_routine(kernel_routine *routine, int threads);
+void cpu_plan_routine(const kernel_target *target, kernel_routine *routine, int threads);
 void cpu_run_routine(const cpu_kernels *kernels, const kernel_routine *routine,
                      const void *const *in, void *out, int64_t task, void *scratch);
 

@@ -100,6 +100,7 @@ typedef struct {
      * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */
     int64_t outer, length, inner;
     int64_t tasks, scratch_bytes; /* Set by plan_routine; the scratch is for each seat. */
+    int64_t band_bytes;           /* The target's own: of the columns that are scanned together. */
 } kernel_routine;
 
 enum { KERNEL_SQUARE = 64 };

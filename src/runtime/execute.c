@@ -27,7 +27,7 @@ typedef struct {
     char *board, *seats, *temporaries;
     char **addresses; /* By place. */
     int64_t *args;
-    gemm_state *gemms; /* By step. */
+    gemm_state *gemms;          /* By step. */
     const runtime_watch *watch; /* NULL if it cannot be cancelled, as when it overwrites inputs. */
 } run;
 
