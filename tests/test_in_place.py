@@ -85,6 +85,25 @@ def test_an_update_may_read_other_elements(sw, other):
         assert_array_equal(*pair)
 
 
+def test_a_gradient_sees_the_weights_before_their_update(sw):
+    """Enough rows for the products to form a chain, with the updates as its epilogues."""
+    rng = np.random.default_rng(0)
+    x = tf.constant(rng.integers(-1, 2, (8192, 96)), tf.float32)
+    starts = [rng.integers(-1, 2, shape).astype(np.float32) for shape in [(96, 384), (384, 96)]]
+
+    def step(a, b):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.nn.relu(x @ a) @ b * x)
+        for weight, gradient in zip((a, b), tape.gradient(loss, (a, b))):
+            weight.assign_sub(gradient)
+
+    want, got = ([tf.Variable(start) for start in starts] for _ in range(2))
+    step(*want)
+    assert in_place(observe.run(tf.function(lambda: step(*got)))) == 2 * HAS_API
+    for pair in zip(got, want):
+        assert_array_equal(*pair)
+
+
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_step_that_fails_writes_nothing(sw, is_late):
     v = tf.Variable(START)

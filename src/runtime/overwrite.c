@@ -1,5 +1,7 @@
 #include "runtime/overwrite.h"
 
+#include "runtime/chains/chains.h"
+
 /* Steps are counted from 1, so that 0 is none. */
 typedef struct {
     int writers, last_writer;
@@ -63,6 +65,15 @@ static bool reads_before_storing(const kernel_nest *nest, int input, int output)
     return store;
 }
 
+/* The step whose tasks do this one's stores. NULL in a chain whose other tiles may yet read the
+ * input; but a single sum over all its rows is stored after them. */
+static runtime_step *runner_of(runtime_step *step)
+{
+    if (!step->member)
+        return step;
+    return step->member->sums && step->nest->rank == 2 ? step->member->chain->steps : NULL;
+}
+
 void runtime_plan_overwrites(runtime_binding *binding, const kernel_program *program,
                              const runtime_call *call, mem_arena *scratch)
 {
@@ -73,14 +84,17 @@ void runtime_plan_overwrites(runtime_binding *binding, const kernel_program *pro
     for (int i = 0; i < call->offers.count; i++) {
         int number = call->offers.outputs[i], input = input_buffers[i] - 1;
         int output = program->outputs[number].buffer, writer = histories[output].last_writer;
-        if (input < 0 || histories[output].writers != 1 || writer <= checked ||
-            histories[input].last_user > writer || binding->steps[writer - 1].member ||
+        if (input < 0 || histories[output].writers != 1 || histories[input].last_user > writer ||
             binding->places[output].space != RUNTIME_OUTPUT ||
             !ir_same_type(&binding->outputs[number], &call->inputs[i]) ||
             !reads_before_storing(binding->steps[writer - 1].nest, input, output))
             continue;
+
+        runtime_step *runner = runner_of(&binding->steps[writer - 1]);
+        if (!runner || runner - binding->steps < checked)
+            continue;
         binding->places[output] = (runtime_place){RUNTIME_OVERWRITTEN, .at = i};
         binding->places[input].space = RUNTIME_OVERWRITTEN;
-        binding->steps[writer - 1].overwrites = binding->overwrites = true;
+        runner->overwrites = binding->overwrites = true;
     }
 }
