@@ -165,7 +165,7 @@ def derivatives(model, w, x):
 
 @pytest.mark.parametrize("around", [lambda fn: fn, tf.function, spotweld.function])
 def test_gradients_run_in_the_engine(around):
-    w = tf.Variable(W)
+    w = tf.Variable(W / 8)  # Where tanh is flat, its slope is mostly rounding.
     ours = spotweld.function(lambda x: layer(x, w), strict=True)
     step = around(lambda x: derivatives(ours, w, x))
     for _ in OFTEN:
