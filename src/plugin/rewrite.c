@@ -384,6 +384,17 @@ static void write_writes(writer *w, const plugin_cluster *cluster, site *at)
     }
 }
 
+/* A function keeps each of its reads. Nothing need wait for one, and a stand-in that became ready
+ * with the cluster's readers would make TensorFlow hand those to another thread. */
+static const char *stand_in_follows(const writer *w, const site *at, const plugin_node *n)
+{
+    if (!w->s->is_function || n->role != ROLE_READ || plugin_is_gather(n->def))
+        return at->done;
+
+    const plugin_node *handle = &w->s->nodes[n->def->in[0].node];
+    return plugin_is(handle->def, "_Arg") ? handle->def->name : at->done;
+}
+
 static void write_stand_in(writer *w, const site *at, int node)
 {
     const plugin_node *n = &w->s->nodes[node];
@@ -392,7 +403,7 @@ static void write_stand_in(writer *w, const site *at, int node)
         write_relay(w, n->def->name, (tf_edge){node, 0});
     } else if (n->preserved) {
         plugin_draft draft = draft_new(w->s->arena, n->def->name, "NoOp", at->device);
-        draft_control(&draft, at->done);
+        draft_control(&draft, stand_in_follows(w, at, n));
         draft_finish(&draft, &w->out);
     }
 }
