@@ -67,6 +67,18 @@ CASES = {
         x4=np.array(2, np.int32),
         x5=ramp(3),
     ),
+    "kernels chain over rows that are typically none": program_of(
+        "(x0 * x0)[tf.cast(tf.cast(x1, tf.float32) * 1.0, tf.int32) :]",
+        "tf.cumsum(v0, 1)",
+        "tf.nn.softmax(v0) @ x2",
+        "tf.nn.softmax(v2)",
+        "tf.reverse(v0 > 1, [1])",
+        "v0[::-2] > 1",
+        declares=False,
+        x0=ramp(5, 2),
+        x1=np.array(2, np.int32),
+        x2=ramp(2, 3),
+    ),
 }
 
 

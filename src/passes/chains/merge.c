@@ -58,7 +58,8 @@ static void add_edge(merger *m, const chain_tensor *tensor, chain_link *writer, 
     const sym *written = rows_of(writer, tensor, false);
     const sym *plain = chain_common_rows(written, rows_of(reader, tensor, false));
     const sym *summed = chain_common_rows(written, rows_of(reader, tensor, true));
-    bool sums = sym_typical(summed) > sym_typical(plain) && has_small_sums(reader);
+    bool sums =
+        reader->contract && sym_typical(summed) > sym_typical(plain) && has_small_sums(reader);
     const sym *rows = sums ? summed : plain;
 
     if (rows->high > 1 && ir_int(writer->fused, "stage", 0) == ir_int(reader->fused, "stage", 0))
