@@ -80,7 +80,10 @@ def layer_step(make, makers, is_list=False, trains=True):
         trained = with_gradients(lambda: apply(xs, True), xs, layer.trainable_variables)
         return [apply(xs, False), trained]
 
-    apply([tf.constant(x) for x in inputs], False)
+    if type(layer).__name__.endswith("Transpose"):  # See COMPILED.
+        layer.build(inputs[0].shape)
+    else:
+        apply([tf.constant(x) for x in inputs], False)
     return Step(call, inputs, layer.variables)
 
 
@@ -283,6 +286,8 @@ for name, arguments in {
 
 # These draw other numbers once they are traced, so a stock tf.function is their reference.
 TRACED = ("layers.AugMix", "layers.RandomElasticTransform")
+# Without oneDNN, eager TensorFlow refuses these on a CPU, so XLA is their reference.
+COMPILED = ("Transpose(dilation_rate", "Transpose(data_format")
 
 
 def compare(name: str) -> tuple[list[str], set[str]]:
@@ -303,7 +308,10 @@ def compare(name: str) -> tuple[list[str], set[str]]:
     signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
     function = tf.function(step.call, input_signature=signature, autograph=False)
     function = function.get_concrete_function()
-    wanted = outcome(function if name.startswith(TRACED) else step.call)
+    reference = function if name.startswith(TRACED) else step.call
+    if any(word in name for word in COMPILED):
+        reference = tf.function(step.call, autograph=False, jit_compile=True)
+    wanted = outcome(reference)
     for variable, value in zip(step.variables, start, strict=True):
         variable.assign(value)
     spotweld.enable(min_nodes=1, strict=True)
