@@ -1,5 +1,4 @@
 /* spotweld bench */
-#include "api/tensors.h"
 #include "base/trace.h"
 #include "cli/cli.h"
 
@@ -7,36 +6,6 @@
 #include <sys/resource.h>
 
 enum { FEWEST_RUNS = 5, MOST_RUNS = 1 << 20 };
-
-/* Floats are spread from -1 to 1. Integers and bools are 1, which serves as a token and as a mask.
- */
-static void fill(mem_arena *arena, sw_tensor *tensor)
-{
-    ir_tensor header = api_read_description(tensor, tensor->name);
-    uint32_t state = 1;
-
-    tensor->data = mem_alloc(arena, api_tensor_bytes(&header), 1);
-    for (int64_t i = 0, count = ir_tensor_count(&header); i < count; i++) {
-        state = state * 1664525 + 1013904223;
-        ir_store_float(header.dtype, tensor->data, i,
-                       ir_is_float(header.dtype) ? state * 0x1p-31 - 1 : 1);
-    }
-}
-
-static void complete(cli_job *job, sw_tensor *tensor)
-{
-    bool is_known = tensor->rank >= 0;
-
-    for (int d = 1; d < tensor->rank; d++)
-        is_known &= tensor->shape[d] >= 0;
-    if (!is_known)
-        error_raise(SW_INVALID_ARGUMENT,
-                    "the input '%.200s' is %s: give its shape, as in --shape %.200s=1x128",
-                    tensor->name, cli_type_text(job->arena, tensor), tensor->name);
-    if (tensor->rank && tensor->shape[0] < 0)
-        tensor->shape[0] = 1;
-    fill(job->arena, tensor);
-}
 
 static int64_t time_run(const cli_job *job, const cli_tensors *inputs, sw_tensor *outputs)
 {
@@ -75,11 +44,7 @@ void cli_bench(cli_job *job)
     int64_t loading = trace_now() - start;
     int output_count = sw_graph_output_count(job->graph);
     sw_tensor *outputs = MEM_NEW(job->arena, sw_tensor, output_count);
-    cli_tensors inputs = cli_read_inputs(job);
-    cli_describe_inputs(job, &inputs);
-    for (int i = 0; i < inputs.count; i++)
-        if (!inputs.at[i].data)
-            complete(job, &inputs.at[i]);
+    cli_tensors inputs = cli_make_up_inputs(job);
 
     cli_progress("compiling");
     int64_t first = time_run(job, &inputs, outputs);

@@ -16,6 +16,7 @@ typedef struct {
     double seconds;
     int64_t runs;     /* Or 0, to go by the seconds. */
     bool was_misused; /* The failure is one of usage. */
+    bool guessed_sizes;
 
     sw_graph *graph;
     sw_session *session;
@@ -46,8 +47,8 @@ typedef VEC(sw_tensor) cli_tensors;
 /* Those of --input. */
 cli_tensors cli_read_inputs(cli_job *job);
 
-/* Adds a description of each other input that is needed, with the sizes of --shape. */
-void cli_describe_inputs(cli_job *job, cli_tensors *inputs);
+/* Those, and made-up ones for the rest, with the sizes of --shape. */
+cli_tensors cli_make_up_inputs(cli_job *job);
 
 /* They are the caller's to release. */
 void cli_run_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outputs);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { GUESSED_SIZE = 128 };
+
 void cli_start_session(cli_job *job)
 {
     sw_error error;
@@ -31,9 +33,11 @@ void cli_run_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outp
 {
     sw_error error;
 
-    api_check(sw_session_run(job->session, job->id, inputs->count, inputs->at,
-                             sw_graph_output_count(job->graph), outputs, &error) == SW_OK,
-              &error);
+    if (sw_session_run(job->session, job->id, inputs->count, inputs->at,
+                       sw_graph_output_count(job->graph), outputs, &error) != SW_OK)
+        error_raise(error.status, "%s%s", error.message,
+                    job->guessed_sizes ? "\nSome sizes of the inputs were guessed: see --shape."
+                                       : "");
 }
 
 const char *cli_type_text(mem_arena *arena, const sw_tensor *tensor)
@@ -121,7 +125,8 @@ static bool apply_shape(const sw_port *port, const sw_tensor *shape, sw_tensor *
     return applies;
 }
 
-void cli_describe_inputs(cli_job *job, cli_tensors *inputs)
+/* Adds a description of each other input that is needed, with the sizes of --shape. */
+static void describe_inputs(cli_job *job, cli_tensors *inputs)
 {
     cli_tensors shapes = {0};
     bool *is_used = MEM_NEW(job->arena, bool, job->shapes.count);
@@ -144,4 +149,45 @@ void cli_describe_inputs(cli_job *job, cli_tensors *inputs)
     for (int k = 0; k < shapes.count; k++)
         if (!is_used[k])
             VEC_PUSH(job->arena, inputs, shapes.at[k]);
+}
+
+static void choose_sizes(cli_job *job, sw_tensor *tensor)
+{
+    if (tensor->rank == SW_UNKNOWN)
+        error_raise(SW_INVALID_ARGUMENT,
+                    "the model does not say what shape the input '%.200s' has: give it by --shape",
+                    tensor->name);
+    for (int d = 0; d < tensor->rank; d++) {
+        job->guessed_sizes |= tensor->shape[d] == SW_UNKNOWN;
+        if (tensor->shape[d] == SW_UNKNOWN)
+            tensor->shape[d] = d ? GUESSED_SIZE : 1;
+    }
+}
+
+/* Floats are spread from -1 to 1. Integers and bools are 1, which serves as a token and as a mask.
+ */
+static void fill(mem_arena *arena, sw_tensor *tensor)
+{
+    ir_tensor header = api_read_description(tensor, tensor->name);
+    uint32_t state = 1;
+
+    tensor->data = mem_alloc(arena, api_tensor_bytes(&header), 1);
+    for (int64_t i = 0, count = ir_tensor_count(&header); i < count; i++) {
+        state = state * 1664525 + 1013904223;
+        ir_store_float(header.dtype, tensor->data, i,
+                       ir_is_float(header.dtype) ? state * 0x1p-31 - 1 : 1);
+    }
+}
+
+cli_tensors cli_make_up_inputs(cli_job *job)
+{
+    cli_tensors inputs = cli_read_inputs(job);
+    int given = inputs.count;
+
+    describe_inputs(job, &inputs);
+    for (int i = given; i < inputs.count; i++) {
+        choose_sizes(job, &inputs.at[i]);
+        fill(job->arena, &inputs.at[i]);
+    }
+    return inputs;
 }

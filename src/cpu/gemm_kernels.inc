@@ -21,13 +21,13 @@ static VECTOR TYPED(gather)(const char *from, int64_t stride, ir_dtype dtype, in
     if (dtype != IR_F32) {
         uint16_t halves[LANES] = {0};
         for (int64_t i = 0; i < lanes; i++)
-            halves[i] = *(const uint16_t *)(from + i * stride);
+            __builtin_memcpy(&halves[i], from + i * stride, sizeof *halves);
         return dtype == IR_F16 ? widen_f16(halves) : widen_bf16(halves);
     }
 #endif
     ELEMENT elements[LANES] = {0};
     for (int64_t i = 0; i < lanes; i++)
-        elements[i] = *(const ELEMENT *)(from + i * stride);
+        __builtin_memcpy(&elements[i], from + i * stride, sizeof *elements);
     return TYPED(load)(elements);
 }
 

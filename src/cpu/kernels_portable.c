@@ -57,16 +57,21 @@ static inline vec_f64 multiply_add_f64(vec_f64 a, vec_f64 b, vec_f64 c)
 #endif
 }
 
+/* A weight in a file may lie at any address. */
+typedef float loose_f32 __attribute__((aligned(1)));
+typedef double loose_f64 __attribute__((aligned(1)));
+typedef uint16_t loose_half __attribute__((aligned(1)));
+
 static inline vec_f32 load_first_f32(const void *from, int lanes)
 {
-    const float *x = from;
+    const loose_f32 *x = from;
 
     return (vec_f32){x[0], lanes > 1 ? x[1] : 0, lanes > 2 ? x[2] : 0, lanes > 3 ? x[3] : 0};
 }
 
 static inline vec_f64 load_first_f64(const void *from, int lanes)
 {
-    const double *x = from;
+    const loose_f64 *x = from;
 
     return (vec_f64){x[0], lanes > 1 ? x[1] : 0};
 }
@@ -85,7 +90,7 @@ static inline void store_first_f64(void *to, vec_f64 v, int lanes)
 
 static inline vec_f32 widen_f16(const void *from)
 {
-    const uint16_t *x = from;
+    const loose_half *x = from;
 
     return (vec_f32){ir_from_f16(x[0]), ir_from_f16(x[1]), ir_from_f16(x[2]), ir_from_f16(x[3])};
 }
@@ -93,7 +98,7 @@ static inline vec_f32 widen_f16(const void *from)
 static inline vec_f32 widen_bf16(const void *from)
 {
     typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
-    const uint16_t *x = from;
+    const loose_half *x = from;
 
     return (vec_f32)((words){x[0], x[1], x[2], x[3]} << 16);
 }

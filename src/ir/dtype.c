@@ -1,6 +1,7 @@
 #include "ir/dtype.h"
 
 #include <math.h>
+#include <string.h>
 
 static const struct {
     const char *name;
@@ -72,28 +73,32 @@ uint16_t ir_to_bf16(float value)
     return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+/* A weight in a file may lie at any address. */
+#define LOAD(type)                                                                                 \
+    (*(type *)memcpy(&(type){0}, (const char *)data + i * sizeof(type), sizeof(type)))
+
 int64_t ir_load_integer(ir_dtype dtype, const void *data, int64_t i)
 {
     switch (dtype) {
-    case IR_BOOL: return ((const uint8_t *)data)[i] != 0;
-    case IR_I8: return ((const int8_t *)data)[i];
-    case IR_I16: return ((const int16_t *)data)[i];
-    case IR_I32: return ((const int32_t *)data)[i];
-    case IR_U8: return ((const uint8_t *)data)[i];
-    case IR_U16: return ((const uint16_t *)data)[i];
-    case IR_U32: return ((const uint32_t *)data)[i];
-    default: return ((const int64_t *)data)[i];
+    case IR_BOOL: return LOAD(uint8_t) != 0;
+    case IR_I8: return LOAD(int8_t);
+    case IR_I16: return LOAD(int16_t);
+    case IR_I32: return LOAD(int32_t);
+    case IR_U8: return LOAD(uint8_t);
+    case IR_U16: return LOAD(uint16_t);
+    case IR_U32: return LOAD(uint32_t);
+    default: return LOAD(int64_t);
     }
 }
 
 double ir_load_float(ir_dtype dtype, const void *data, int64_t i)
 {
     switch (dtype) {
-    case IR_F16: return ir_from_f16(((const uint16_t *)data)[i]);
-    case IR_BF16: return ir_from_bf16(((const uint16_t *)data)[i]);
-    case IR_F32: return ((const float *)data)[i];
-    case IR_F64: return ((const double *)data)[i];
-    case IR_U64: return (double)((const uint64_t *)data)[i];
+    case IR_F16: return ir_from_f16(LOAD(uint16_t));
+    case IR_BF16: return ir_from_bf16(LOAD(uint16_t));
+    case IR_F32: return LOAD(float);
+    case IR_F64: return LOAD(double);
+    case IR_U64: return (double)LOAD(uint64_t);
     default: return (double)ir_load_integer(dtype, data, i);
     }
 }

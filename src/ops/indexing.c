@@ -227,6 +227,8 @@ static const ir_node *stitch_known(ir_graph *g, const ir_node *indices, const ir
 const ir_node *ops_lower_stitch(ir_graph *g, const ir_node *n)
 {
     ops_need_inputs(g, n, 3);
+    if (n->input_count % 2 == 0)
+        ir_reject(g, n, "it needs as many tensors of data as of indices");
     int count = n->input_count / 2;
     const ir_node **ids = MEM_NEW(g->context->scratch, const ir_node *, count);
     const ir_node **rows = MEM_NEW(g->context->scratch, const ir_node *, count);

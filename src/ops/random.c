@@ -173,8 +173,9 @@ static const ir_node *in_range(ir_graph *g, const ir_node *n, const ir_node *wor
 
 const ir_node *ops_lower_random_key(ir_graph *g, const ir_node *n)
 {
-    if (n->input_count == 0)
+    if (n->input_count == 0 && n->dtype == IR_I32)
         return ops_integer(g, IR_I32, PHILOX);
+    ops_need_inputs(g, n, 1);
 
     stream s = stream_of_seed(g, n, n->in[0]);
     int64_t result = ir_int(n, "result", 0);
