@@ -81,16 +81,6 @@ def test_the_cost_rule(sw, fn, shape, clusters):
     assert check(fn, tf.fill(shape, 0.5)).clusters == clusters
 
 
-@pytest.mark.parametrize(
-    ("rows", "kind", "clusters"), [(1, tf.constant, 0), (2, tf.constant, 1), (1, tf.Variable, 1)]
-)
-def test_a_lone_product_that_only_waits_for_memory_stays(sw, rows, kind, clusters):
-    sw.enable(strict=True)
-    seen = observe.run(tf.function(tf.matmul), tf.ones([rows, 1024]), kind(tf.ones([1024, 1024])))
-    assert_array_equal(seen.result, np.full([rows, 1024], 1024))
-    assert seen.clusters == clusters
-
-
 def opaque(x):
     return tf.math.real(tf.complex(x, x))
 

@@ -424,6 +424,8 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
         t->prefetches = l->prefetches || l->streams_are_far || next.at;
         if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
+        } else if (l->b_access == CPU_SWEPT) {
+            l->kernels->sweep(c, a.at, &b, t->add);
         } else {
             prepare_a(j, &a, at->row + row, k);
             multiply_strip(j, &a, &b, packed_from, c);

@@ -34,6 +34,7 @@ typedef enum {
     CPU_PANELS,   /* Only a: into the scratch, as b's panels are. */
     CPU_KEPT,     /* Only b: by pack_gemm. */
     CPU_DOTS,     /* Only b: in place, by dot products with a's one row. */
+    CPU_SWEPT,    /* Only b: in place, a few long rows at a time, times a's one row. */
 } cpu_access;
 
 /* The `detail` of a plan. Batch axes that only continue a's rows have become part of m. Then, if n

@@ -190,7 +190,9 @@ static void TYPED(pack_rows)(void *to, const cpu_block *from, int rows)
     }
 }
 
-/* Dot products. */
+/* Products of one row. */
+
+#define SWEPT_STEPS 4
 
 #define FLIP(j, size) ((j) ^ (size))
 
@@ -247,6 +249,42 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
     }
 }
 
+INLINE void TYPED(sweep_steps)(VECTOR *sums, const ELEMENT *a, const char *b, int64_t step,
+                               int64_t count, const int steps)
+{
+    VECTOR x[SWEPT_STEPS];
+
+    UNROLLED
+    for (int s = 0; s < steps; s++)
+        x[s] = TYPED(splat)(a[s]);
+    for (; count >= LANES; count -= LANES, b += VECTOR_BYTES, sums++) {
+        VECTOR sum = *sums;
+        UNROLLED
+        for (int s = 0; s < steps; s++)
+            sum = TYPED(multiply_add)(x[s], TYPED(load)(b + s * step), sum);
+        *sums = sum;
+    }
+    for (int s = 0; count && s < steps; s++)
+        *sums = TYPED(multiply_add)(x[s], TYPED(load_first)(b + s * step, (int)count), *sums);
+}
+
+static void TYPED(sweep)(void *c, const void *a, const cpu_block *from, bool add)
+{
+    const cpu_block b = *from;
+    const ELEMENT *x = a;
+    VECTOR sums[CPU_MAX_COLUMNS / LANES];
+    int64_t k = 0;
+
+    memset(sums, 0, (size_t)cpu_parts(b.count, LANES) * sizeof *sums);
+    for (; k + SWEPT_STEPS <= b.depth; k += SWEPT_STEPS)
+        TYPED(sweep_steps)(sums, x + k, b.at + k * b.step, b.step, b.count, SWEPT_STEPS);
+    for (; k < b.depth; k++)
+        TYPED(sweep_steps)(sums, x + k, b.at + k * b.step, b.step, b.count, 1);
+    for (int64_t i = 0; i < b.count; i += LANES)
+        TYPED(finish_vector)((char *)c + i * ELEMENT_BYTES, sums[i / LANES], add,
+                             (int)cpu_min(b.count - i, LANES));
+}
+
 #define LIST_PACKING_TILE(vectors, rows)                                                           \
     [(vectors)-1][(rows)-1] = TYPED(packing_tile_##vectors##_##rows),
 #define LIST_PACKING_TILES(vectors, rows) ROWS_##rows(LIST_PACKING_TILE, vectors)
@@ -262,6 +300,7 @@ static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     .pack = TYPED(pack),
     .pack_rows = TYPED(pack_rows),
     .dots = TYPED(dots),
+    .sweep = TYPED(sweep),
 #if ELEMENT_BYTES == 4
     .round = round_panels,
     .winograd = &winograd_kernels,

@@ -6,8 +6,8 @@
 enum {
     MAX_DOT_SLICE = 2048, /* Each lane sums only a part of these. */
     TLB_BYTES = 64 * 4096,
-    MAX_BLOCK_COLUMNS = 1024,
     MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
+    MIN_SWEPT_COLUMNS = 256,
 
     /* Times, as a number of vector multiply-adds. */
     FULL_TASK_TIME = 60000, /* Above this, more tasks cost nothing and can even out the threads. */
@@ -92,6 +92,12 @@ static bool suits_dots(const cpu_gemm_layout *l, int64_t k)
 {
     return l->m == 1 && l->a_size == l->size && l->a_step == l->size && l->b_step == l->size &&
            k >= 4;
+}
+
+static bool suits_sweep(const cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    return l->m == 1 && !wraps(g) && l->a_size == l->size && l->a_step == l->size &&
+           l->b_column == l->size && l->n >= MIN_SWEPT_COLUMNS;
 }
 
 /* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
@@ -182,8 +188,8 @@ static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int
 /* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */
 static int64_t fewest_column_blocks(const cpu_gemm_layout *l, const kernel_target *target)
 {
-    int64_t columns =
-        cpu_min(target->l2_bytes / 4 / cpu_steps(l, l->slice) / l->size, MAX_BLOCK_COLUMNS);
+    int64_t fit = target->l2_bytes / 4 / cpu_steps(l, l->slice) / l->size;
+    int64_t columns = l->b_access == CPU_SWEPT ? CPU_MAX_COLUMNS : cpu_min(fit, CPU_MAX_COLUMNS);
 
     return cpu_parts(cpu_parts(l->n, l->width), cpu_max(columns / l->width, 1));
 }
@@ -202,7 +208,8 @@ static void refine_blocks(cpu_gemm_layout *l, const kernel_target *target, int64
                           int64_t batches, int threads)
 {
     int64_t tiles = cpu_parts(l->m, l->height);
-    int64_t most = cpu_max(l->column_blocks, cpu_parts(l->n, cpu_max(l->width, MIN_BLOCK_COLUMNS)));
+    int64_t fewest = l->b_access == CPU_SWEPT ? MIN_SWEPT_COLUMNS : MIN_BLOCK_COLUMNS;
+    int64_t most = cpu_max(l->column_blocks, cpu_parts(l->n, cpu_max(l->width, fewest)));
     double best = run_time(l, k, batches, l->row_blocks, l->column_blocks, threads);
 
     for (int64_t columns = l->column_blocks; columns <= most; columns += 1 + columns / 6) {
@@ -325,6 +332,7 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
     l.b_access = dots                      ? CPU_DOTS
                  : kept                    ? CPU_KEPT
+                 : suits_sweep(&l, gemm)   ? CPU_SWEPT
                  : gemm->b.row_wraps.count ? CPU_PACKED
                                            : choose_b_access(&l, target);
     l.packs_in_passing = can_pack_in_passing(&l, gemm);

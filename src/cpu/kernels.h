@@ -56,7 +56,7 @@ typedef struct {
     int64_t depth, count, step, stride;
 } cpu_block;
 
-enum { CPU_WINOGRAD_PLANES = 16 };
+enum { CPU_WINOGRAD_PLANES = 16, CPU_MAX_COLUMNS = 1024 /* Of a block. */ };
 
 /* See winograd.h. Planes are `plane` bytes apart, and hold whole vectors. */
 typedef struct {
@@ -94,6 +94,10 @@ typedef struct {
 
     /* c[i] = a . (element i of each step of b), or c[i] += that. a and b's steps are dense. */
     void (*dots)(void *c, const void *a, const cpu_block *b, bool add);
+
+    /* The same for a b that is dense along its count, of at most CPU_MAX_COLUMNS, with a tile's
+     * bits. Its sums stay in L1, so that b streams in long runs. */
+    void (*sweep)(void *c, const void *a, const cpu_block *b, bool add);
 
     /* Only for float32. Rounds whole vectors, in place, to the values of a narrow type. */
     void (*round)(void *panels, int64_t count, ir_dtype dtype);

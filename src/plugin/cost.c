@@ -15,7 +15,6 @@ enum {
     EVEN_ELEMENTS = 8192, /* One pass less over so many saves what the cluster costs. */
     TYPICAL_SIZE = 32,    /* Of a dimension that is not known. */
     FEW_CLUSTERS = 2,
-    UNCACHED_ELEMENTS = 1 << 20,
 };
 
 typedef enum { LOSES, DOUBTFUL, PAYS } verdict;
@@ -67,48 +66,25 @@ static bool fuses(const plugin_survey *s, const plugin_node *n)
     return false;
 }
 
-/* A product of a vector and a large matrix that changes. All its time goes into reading that once,
- * and there is no packed copy to keep. */
-static bool only_streams(plugin_survey *s, const tf_node *def)
-{
-    for (int i = 0; plugin_is(def, "MatMul") && i < 2; i++) {
-        tf_edge matrix = def->in[1 - i];
-        if (plugin_variable_read(s, matrix) ||
-            s->nodes[plugin_origin(s, matrix).node].role == ROLE_CONSTANT)
-            continue;
-
-        plugin_shape vector = plugin_shape_of(s, def->in[i]), other = plugin_shape_of(s, matrix);
-        int outer = tf_int(def, i ? "transpose_b" : "transpose_a", false) ? 1 - i : i;
-        if (vector.rank == 2 && vector.dim[outer] == 1 &&
-            plugin_element_count(&other) >= UNCACHED_ELEMENTS)
-            return true;
-    }
-    return false;
-}
-
-/* Any other contraction pays, and any loop. So do many nodes, for the dispatch that they save, and
+/* Every contraction or loop pays. So do many nodes, for the dispatch that they save, and
  * a few that fuse over real data. Input pipelines and loop counters have a few nodes on integers or
  * scalars, or side by side. */
 static verdict judge(plugin_survey *s, const plugin_cluster *cluster)
 {
     int computing = 0, mapping = 0;
     bool heavy = false, fusing = false;
-    const tf_node *last = NULL;
 
     for (int i = 0; i < cluster->members.count; i++) {
         const plugin_node *n = &s->nodes[cluster->members.at[i]];
         if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY && !plugin_is_gather(n->def))
             continue;
         computing++;
-        last = n->def;
         heavy |= n->support.work == TF_WORK_HEAVY || strstr(n->def->op, "While");
         mapping += n->support.work == TF_WORK_MAP;
         fusing = fusing || fuses(s, n);
     }
     if (s->options->min_nodes)
         return computing >= s->options->min_nodes ? PAYS : LOSES;
-    if (computing == 1 && only_streams(s, last))
-        return LOSES;
     if (heavy || mapping >= MANY_NODES)
         return PAYS;
     if (mapping < FEW_NODES || !fusing)

@@ -438,6 +438,8 @@ static void winograd_convolutions(mem_arena *arena)
 /* Large enough for several blocks, slices and tasks. */
 static void large_products(mem_arena *arena)
 {
+    check_matrices(IR_F32, 1, 301, 2101, DENSE, DENSE);
+    check_matrices(IR_F64, 1, 7, 259, DENSE, DENSE);
     check_matrices(IR_F32, 101, 270, 330, DENSE, DENSE);
     check_matrices(IR_F32, 130, 300, 90, TRANSPOSED, TRANSPOSED);
     check_matrices(IR_F64, 61, 260, 150, PADDED_TRANSPOSED, PADDED);
