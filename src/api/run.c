@@ -116,7 +116,7 @@ sw_status sw_session_run(sw_session *session, int64_t id, int input_count, const
 /* One variant serves most sizes, so any will do that the graph accepts. */
 static api_gaps compile_variant(run *r)
 {
-    static const int64_t sizes[] = {8, 64, 256};
+    static const int64_t sizes[] = {64, 256, 8};
     sw_error first, error;
     api_gaps gaps;
 
