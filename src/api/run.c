@@ -51,7 +51,11 @@ static void add_variables(run *r)
     int first = r->model->inputs.count, count = r->model->variables.count;
     api_value **values = api_read_variables(r->arena, count, r->listing->variables);
 
-    r->versions = count ? MEM_NEW(r->arena, uint64_t, first + count) : NULL;
+    r->versions = MEM_NEW(r->arena, uint64_t, first + count + 1);
+    for (int i = 0; i < first; i++) { /* An input that is left out has the same value every time. */
+        const ir_tensor *fallback = r->model->inputs.at[i].fallback;
+        r->versions[i] = fallback && r->inputs[i].data == fallback->data;
+    }
     for (int i = 0; i < count; i++) {
         r->inputs[first + i] = values[i]->tensor;
         r->versions[first + i] = r->model->variables.at[i].is_written ? 0 : values[i]->version;

@@ -12,11 +12,7 @@ onnx_scope *onnx_open_scope(onnx_scope *outer, import_nest *nest, ir_graph *g)
 {
     onnx_scope *scope = mem_copy(temporary(outer), outer, sizeof *outer);
 
-    if (++scope->depth > ONNX_DEEPEST)
-        error_raise(SW_UNSUPPORTED,
-                    "%s: its graphs and calls nest deeper than the limit of %d, or a function "
-                    "calls itself",
-                    outer->g->origin.name, ONNX_DEEPEST);
+    onnx_check_depth(++scope->depth);
     scope->g = g;
     scope->values = (map){temporary(outer)};
     scope->outer = nest ? outer : NULL;
@@ -106,13 +102,11 @@ static void call(onnx_site *s, const onnx_function *function)
     }
 }
 
+/* The survey cannot count a graph that a function gets as an attribute, and uses many times. */
 static void check_limits(const onnx_scope *scope)
 {
-    if (++scope->reader->node_count > ONNX_MOST_NODES)
-        error_raise(SW_UNSUPPORTED, "it has more than the limit of %d nodes", ONNX_MOST_NODES);
-    if (temporary(scope)->bytes + scope->g->context->scratch->bytes > ONNX_MOST_BYTES)
-        error_raise(SW_UNSUPPORTED, "its graphs take more than the limit of %d MiB",
-                    ONNX_MOST_BYTES >> 20);
+    onnx_check_size(++scope->reader->node_count,
+                    temporary(scope)->bytes + scope->g->context->scratch->bytes);
 }
 
 static void import_node(onnx_scope *scope, const onnx_node *node)

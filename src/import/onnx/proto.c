@@ -14,19 +14,33 @@ static _Noreturn void malformed(const char *cause)
     error_raise(SW_INVALID_ARGUMENT, "malformed ONNX model: %s", cause);
 }
 
-static bool next(parser p, wire_bytes *message, wire_field *field)
+void onnx_check_depth(int depth)
 {
-    if (p.arena->bytes > ONNX_MOST_BYTES)
+    if (depth > ONNX_DEEPEST)
+        error_raise(SW_UNSUPPORTED,
+                    "its graphs, calls or types nest deeper than the limit of %d, or a function "
+                    "calls itself",
+                    ONNX_DEEPEST);
+}
+
+void onnx_check_size(int nodes, size_t bytes)
+{
+    if (nodes > ONNX_MOST_NODES)
+        error_raise(SW_UNSUPPORTED, "it has more than the limit of %d nodes", ONNX_MOST_NODES);
+    if (bytes > ONNX_MOST_BYTES)
         error_raise(SW_UNSUPPORTED, "its graphs take more than the limit of %d MiB",
                     ONNX_MOST_BYTES >> 20);
+}
+
+static bool next(parser p, wire_bytes *message, wire_field *field)
+{
+    onnx_check_size(0, p.arena->bytes);
     return wire_next(message, field);
 }
 
 static parser deeper(parser p)
 {
-    if (++p.depth > ONNX_DEEPEST)
-        error_raise(SW_UNSUPPORTED, "its graphs or types nest deeper than the limit of %d",
-                    ONNX_DEEPEST);
+    onnx_check_depth(++p.depth);
     return p;
 }
 

@@ -10,6 +10,10 @@ enum {
     ONNX_MOST_BYTES = 1 << 29, /* That a model takes in memory, apart from its tensors. */
 };
 
+/* These refuse what is over those limits. */
+void onnx_check_depth(int depth);
+void onnx_check_size(int nodes, size_t bytes);
+
 typedef VEC(const char *) onnx_names;
 
 typedef struct {

@@ -1,4 +1,5 @@
-/* Finds all that a model needs and the engine lacks, before anything is imported. */
+/* Finds all that a model needs and the engine lacks, and how large it is, before anything is
+ * imported. */
 #include "import/onnx/table.h"
 
 #include <string.h>
@@ -104,6 +105,30 @@ static void survey_graph(survey *s, const onnx_graph *graph, int64_t opset)
         survey_node(s, &graph->nodes.at[i], opset);
 }
 
+/* With every call inlined. */
+static int count_nodes(const survey *s, map *counts, const onnx_graph *graph, int depth)
+{
+    const int *known = map_get(counts, (const void *)&graph, sizeof graph);
+    int count = 0;
+
+    if (known)
+        return *known;
+    onnx_check_depth(depth);
+    for (int i = 0; i < graph->nodes.count && count <= ONNX_MOST_NODES; i++) {
+        const onnx_node *node = &graph->nodes.at[i];
+        const onnx_function *function = onnx_find_function(&s->reader->model, node);
+        count += 1 + (function ? count_nodes(s, counts, &function->body, depth + 1) : 0);
+        for (int a = 0; a < node->attrs.count; a++)
+            if (node->attrs.at[a].graph)
+                count += count_nodes(s, counts, node->attrs.at[a].graph, depth + 1);
+    }
+    onnx_check_size(count, 0);
+
+    void *kept = mem_copy(s->arena, &count, sizeof count);
+    *map_slot(counts, (const void *)&graph, sizeof graph) = kept;
+    return count;
+}
+
 void onnx_survey(const onnx_reader *reader, const onnx_graph *graph)
 {
     enum { LONGEST_LIST = 1600 }; /* A message has room for no more. */
@@ -112,6 +137,7 @@ void onnx_survey(const onnx_reader *reader, const onnx_graph *graph)
     mem_text list = {arena};
     int listed = 0;
 
+    count_nodes(&s, &(map){arena}, graph, 0);
     survey_graph(&s, graph, reader->model.opset);
     for (int i = 0; i < s.functions.count; i++) {
         const onnx_function *function = s.functions.at[i];

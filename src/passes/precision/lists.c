@@ -1,4 +1,4 @@
-/* The white and black lists, by TensorFlow's op types. Every other op is gray. */
+/* The white and black lists, by TensorFlow's and ONNX's op types. Every other op is gray. */
 #include "passes/precision/precision.h"
 
 #include <stdlib.h>
@@ -23,17 +23,21 @@ static const char *const white[] = {
     "Conv3D",
     "Conv3DBackpropFilterV2",
     "Conv3DBackpropInputV2",
+    "ConvTranspose",
     "DepthwiseConv2dNative",
     "DepthwiseConv2dNativeBackpropFilter",
     "DepthwiseConv2dNativeBackpropInput",
     "Einsum",
     "GRUBlockCell",
     "GRUBlockCellGrad",
+    "Gemm",
     "LSTMBlockCell",
     "MatMul",
 };
 
 static const char *const black[] = {
+    "CumProd",
+    "CumSum",
     "Cumprod",
     "Cumsum",
     "EuclideanNorm",
@@ -46,6 +50,9 @@ static const char *const black[] = {
     "Mean",
     "Pow",
     "Prod",
+    "ReduceMean",
+    "ReduceProd",
+    "ReduceSum",
     "SegmentMean",
     "SegmentProd",
     "SegmentSum",

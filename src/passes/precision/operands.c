@@ -15,6 +15,9 @@ static bool is_multiplied(const ir_node *n, int input)
     switch (ops_id_of(n)) {
     case OP_TAG: return false;
     case OP_EINSUM: return n->input_count > 1;
+    case OP_CONV:
+    case OP_CONV_TRANSPOSE:
+    case OP_GEMM: return input < 2;
     case OP_LSTM_CELL: return input != CELL_STATE && input != CELL_BIAS;
     default: return true;
     }
