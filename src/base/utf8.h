@@ -2,8 +2,7 @@
 #ifndef BASE_UTF8_H
 #define BASE_UTF8_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/arena.h"
 
 /* The bytes of the character at text; 0 for a control character, and for what is not UTF-8. */
 static inline size_t utf8_printable(const char *text)
@@ -25,5 +24,8 @@ static inline size_t utf8_printable(const char *text)
         return 0;
     return length;
 }
+
+/* A copy with \x0a and the like for each byte that is not printable. Raises. */
+const char *utf8_escape(mem_arena *arena, const char *text);
 
 #endif

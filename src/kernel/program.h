@@ -71,7 +71,13 @@ typedef enum {
 /* Independent tiles of a box. If an extent is 0, the nest does not run. */
 typedef struct {
     kernel_nest_kind kind;
-    const char *name; /* For traces. */
+    const char *name; /* For traces. It starts with the kind of its group, and a blank. */
+
+    /* For reports, if the passes were asked to describe it. */
+    int origin_count;
+    const ir_origin *origins; /* The user's nodes, starting with the one that sets the loops. */
+    const char *apart;        /* Why it did not merge with a group that it reads, or NULL. */
+
     int bundle; /* Never falls from one nest to the next. Nests of a bundle are independent. */
     int rank;
     const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */

@@ -9,6 +9,7 @@
 typedef struct {
     void (*run)(const int64_t *args, const int64_t *tile, const void *self);
     const void *self;
+    size_t bytes; /* Of the code at `run`, if that was generated. */
 } kernel_code;
 
 enum { KERNEL_MAX_WRAPS = 3 };

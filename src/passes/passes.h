@@ -31,6 +31,7 @@ typedef struct {
     pass_recomputing recompute;
     int64_t memory_budget; /* Bytes of workspace, or 0 for no limit. */
     bool forces_chains;    /* For tests: wherever they can run, in tiny tiles. */
+    bool describes;        /* Nests keep what a report says of them. */
 } pass_options;
 
 /* Under mixed precision. */

@@ -2,6 +2,7 @@
 
 #include "import/tensorflow/import.h"
 #include "plugin/draws.h"
+#include "plugin/explain.h"
 #include "plugin/fallback.h"
 #include "plugin/in_place.h"
 #include "plugin/lifetime.h"
@@ -212,6 +213,15 @@ static void free_session(void *session)
     runtime_session_free(session);
 }
 
+static void plant_wrong_op(const tf_graph *body, const char *ops)
+{
+    size_t length = strcspn(ops, " ");
+
+    for (tf_node *node = body->nodes.at; node < body->nodes.at + body->nodes.count; node++)
+        if (ops[length] && !strncmp(node->op, ops, length) && !node->op[length])
+            node->op = ops + length + 1;
+}
+
 static void add_body(void *context)
 {
     loading *l = context;
@@ -220,6 +230,8 @@ static void add_body(void *context)
     sw_error error;
 
     l->graph = tf_graph_read(&l->scratch, l->k->body);
+    if (l->k->options.wrong_op)
+        plant_wrong_op(l->graph, l->k->options.wrong_op);
     p->pins = new_pins(&p->entry.arena, l->k->input_count, l->graph);
     if (!options.threads)
         options.threads = intra_op_threads(&l->scratch, l->context);
@@ -309,6 +321,30 @@ static bool falls_back(const call *c)
            (c->error.status == SW_UNSUPPORTED || c->error.status == SW_INTERNAL);
 }
 
+static bool run_program(call *c)
+{
+    const program *p = c->program;
+
+    if (p->pins)
+        plugin_pins_check(p->pins, c->inputs, c->versions, c->context, c->status);
+    if (!runtime_run(p->session, p->id, c->k->input_count, c->inputs, p->pins ? c->versions : NULL,
+                     c->k->output_count, c->outputs, &c->error))
+        return false;
+    if (p->pins)
+        plugin_pins_update(p->pins, p->session, p->id);
+    return true;
+}
+
+/* A body has no effects, so it can run again. A failure shows in the run that counts. */
+static void try_program(void *state)
+{
+    call *c = state;
+
+    if (run_program(c))
+        for (int i = 0; i < c->k->output_count; i++)
+            runtime_release(c->outputs[i].data);
+}
+
 static bool run_engine(call *c)
 {
     kernel *k = c->k;
@@ -316,19 +352,14 @@ static bool run_engine(call *c)
     if (!load(c) || !describe_inputs(c))
         return false;
 
-    const program *p = c->program;
     if (k->refused_shapes && k->refused_shapes == hash_shapes(c))
         return error_set(&c->error, SW_UNSUPPORTED, "it could not before");
-    if (p->pins)
-        plugin_pins_check(p->pins, c->inputs, c->versions, c->context, c->status);
-    if (!runtime_run(p->session, p->id, k->input_count, c->inputs, p->pins ? c->versions : NULL,
-                     k->output_count, c->outputs, &c->error)) {
+    plugin_explain_run(&k->options, try_program, c);
+    if (!run_program(c)) {
         if (falls_back(c))
             k->refused_shapes = hash_shapes(c);
         return false;
     }
-    if (p->pins)
-        plugin_pins_update(p->pins, p->session, p->id);
     for (int i = 0; i < k->handle_count; i++) {
         if (plugin_settle_variable(&c->inputs[i], &c->outputs[k->updates[i]])) {
             c->results[k->updates[i]] = c->held[i];
@@ -370,6 +401,7 @@ static void run_tensorflow(call *c)
     const plugin_fallback *fallback = k->fallback;
     pthread_mutex_unlock(&k->lock);
     fallback_runs++;
+    plugin_explain_refusal(&k->options, k->name, c->error.message);
     if (fallback)
         plugin_fallback_run(fallback, c->held, c->results, c->status);
     else

@@ -28,6 +28,12 @@ static bool set(plugin_options *options, const char *name, const char *value, sw
         return runtime_parse_bool(name, value, &options->atomic_updates, error);
     if (!strcmp(name, "short_calls")) /* The Python package acts on it. */
         return runtime_parse_bool(name, value, &options->short_calls, error);
+    if (!strcmp(name, "_report"))
+        return runtime_parse_int(name, value, 1, INT64_MAX, &options->report, error);
+    if (!strcmp(name, "_wrong_op")) {
+        options->wrong_op = value;
+        return true;
+    }
     if (!strcmp(name, "exclude_ops")) {
         options->exclude_ops = value;
         return true;

@@ -11,6 +11,10 @@ typedef struct {
     const char *exclude_ops; /* Separated by commas. */
     bool strict, atomic_updates, short_calls;
     wire_bytes text; /* What they were read from. */
+
+    /* Private. */
+    int64_t report;       /* See explain.h. */
+    const char *wrong_op; /* To test `verify`: with "Tanh Sin", each Tanh computes a sine. */
 } plugin_options;
 
 /* Every option's name, and then NULL. */

@@ -1,5 +1,6 @@
 #include "plugin/plugin.h"
 
+#include "plugin/explain.h"
 #include "plugin/kernel.h"
 #include "plugin/own_ops.h"
 #include "plugin/rebuild.h"
@@ -125,6 +126,7 @@ static void cluster_graph(void *context)
         return;
 
     wire_bytes graph = plugin_rewrite(plan, wire_find(given, SETTING_CALL_CONFIG).bytes);
+    plugin_explain_plan(plan);
     if (!graph.length)
         return;
     if (graph.length > INT32_MAX)

@@ -430,7 +430,7 @@ static void write_cluster(writer *w, const plugin_cluster *cluster)
     const tf_node *first = w->s->nodes[cluster->members.at[0]].def;
 
     at->body = plugin_make_body(w->s, cluster, at->exports);
-    at->name = name_by_content(w, at, first->name);
+    at->name = w->s->clusters.at[cluster->id]->name = name_by_content(w, at, first->name);
     at->device = first->device;
     write_op(w, at, write_begin(w, cluster));
     write_writes(w, cluster, at);

@@ -78,12 +78,14 @@ typedef struct {
     plugin_variable *variable; /* Of a node that makes a handle or a ref. */
     bool replaces;             /* An AssignAdd or AssignSub that may assign the whole value. */
     plugin_role role;
+    const char *why; /* For the user: why roles.c has left it outside. */
     tf_support support;
     plugin_cluster *cluster;
 } plugin_node;
 
 struct plugin_cluster {
     int id;
+    const char *name;    /* Of its op, once that is written. */
     plugin_ints members; /* Each after those that it depends on. */
 };
 

@@ -4,6 +4,7 @@
 #include "ops/complaint.h"
 #include "runtime/cancel.h"
 #include "runtime/chains/chains.h"
+#include "runtime/observer.h"
 #include "runtime/rehearse.h"
 #include "runtime/session.h"
 
@@ -274,7 +275,7 @@ static bool lacks_pack(const run *r, const runtime_step *step)
 static void run_solo(const run *r, const runtime_step *step)
 {
     trace *spans = r->graph->passes.trace;
-    int64_t start = spans ? trace_now() : 0;
+    int64_t start = spans || r->call->times ? trace_now() : 0;
 
     for (const runtime_step *own = step; own < step + runtime_span(step); own++)
         if (own->pack_tasks || lacks_pack(r, own))
@@ -283,6 +284,8 @@ static void run_solo(const run *r, const runtime_step *step)
         compute(r, step, 0, 0);
     else
         pool_run(r->binding->threads, step->tasks, compute_solo, &(solo){r, step});
+    if (r->call->times)
+        runtime_add_time(r->call->times, r->program, step, trace_now() - start);
     if (spans)
         trace_span(spans, "kernel", runtime_step_name(step), start, trace_now());
 }
@@ -298,13 +301,14 @@ static bool run_graph(run *r, sw_error *error)
     return may_go_on(r, error);
 }
 
-/* The steps take turns for a trace, so that each has a time of its own; and when a weight must be
- * packed, so that packs which the budget refuses do not pile up. */
+/* The steps take turns for a trace or an observer, so that each has a time of its own; and when a
+ * weight must be packed, so that packs which the budget refuses do not pile up. */
 static bool run_steps(run *r, sw_error *error)
 {
     const runtime_binding *binding = r->binding;
     const runtime_step *step = binding->steps, *opened = step, *end = step + binding->step_count;
-    bool as_graph = binding->graph.stage_count && (!r->graph->passes.trace || r->graph->rehearses);
+    bool as_graph = binding->graph.stage_count && !r->call->times &&
+                    (!r->graph->passes.trace || r->graph->rehearses);
     bool ok = true;
 
     while (ok && opened < end && (as_graph || binding->overwrites)) {

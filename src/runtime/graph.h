@@ -17,7 +17,7 @@ typedef struct {
     const char *name;
     pass_options passes; /* Without a dump prefix. */
     bool interprets;     /* The reference interpreter stands in for kernels. */
-    bool rehearses;
+    bool rehearses, writes_perf_map;
     int threads;
     const char *dump_folder;                              /* Its own, or NULL. */
     void (*warn)(const char *format, ...) BASE_PRINTF(1); /* Or NULL. */
@@ -41,6 +41,8 @@ typedef struct {
     int *places;
 
     runtime_offers offers; /* Only where its outputs are the graph's, and nothing runs after it. */
+
+    int64_t *times; /* For an observer: see runtime/observer.h. The segment sets it. */
 } runtime_call;
 
 #endif

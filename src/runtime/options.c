@@ -199,6 +199,11 @@ static bool set_check_overflow(runtime_options *options, const char *value, sw_e
     return runtime_parse_bool("check_overflow", value, &options->check_overflow, error);
 }
 
+static bool set_perf_map(runtime_options *options, const char *value, sw_error *error)
+{
+    return runtime_parse_bool("perf_map", value, &options->perf_map, error);
+}
+
 static bool set_cache_bytes(runtime_options *options, const char *value, sw_error *error)
 {
     if (strcmp(value, "auto") != 0)
@@ -272,6 +277,7 @@ static const struct {
     {"cache_bytes", set_cache_bytes},
     {"dump_dir", set_dump_dir},
     {"trace_file", set_trace_file},
+    {"perf_map", set_perf_map},
     {"precision_mode", set_precision_mode},
     {"modify_mixlist", set_mixlist},
     {"check_overflow", set_check_overflow},

@@ -3,6 +3,7 @@
 #include "runtime/budget.h"
 #include "runtime/execute.h"
 #include "runtime/flow/flow.h"
+#include "runtime/observer.h"
 #include "runtime/session.h"
 #include "runtime/split.h"
 
@@ -20,6 +21,7 @@ struct runtime_segment {
     runtime_graph *graph;
     const ir_graph *prepared;
     const runtime_flow *flow; /* If it has loops, branches or lists. Then the rest is unused. */
+    const char *cut;          /* Why a split made it begin here, or NULL. */
     runtime_list slots;
     atomic_bool was_outgrown; /* Some variant has met sizes too large for the memory budget. */
 
@@ -194,6 +196,9 @@ static void make_halves(void *state)
 
     s->first = runtime_segment_new(&s->halves, s->graph, halves.first);
     s->second = runtime_segment_new(&s->halves, s->graph, halves.second);
+    s->first->cut = s->cut;
+    s->second->cut =
+        mem_format(&s->halves, "a shape depends on the values of %s", job->wanted->origin.name);
     if (s->fixed) {
         runtime_segment_heed_fixed(&s->halves, s->first);
         runtime_segment_heed_fixed(&s->halves, s->second);
@@ -301,9 +306,21 @@ static bool find_bound(runtime_segment *s, const runtime_call *call, match *m, s
     }
 }
 
-static bool run_match(const runtime_graph *graph, const match *m, const runtime_call *call,
+static bool run_match(const runtime_segment *s, const match *m, const runtime_call *call,
                       ir_tensor *outputs, sw_error *error)
 {
+    const runtime_graph *graph = s->graph;
+    const runtime_observer *observer = runtime_get_observer();
+    runtime_call observed;
+
+    if (observer && m->variant->program) {
+        runtime_sighting sighting = {graph, m->variant, m->binding, call, s->cut};
+        if (!s->cut && graph->root->flow)
+            sighting.cut = call->repeats ? "it is in a loop" : "a loop, branch or list borders it";
+        observed = *call;
+        observed.times = observer->see(observer->state, &sighting);
+        call = &observed;
+    }
     if (m->variant->program)
         return runtime_execute(graph, m->variant->program, m->binding, call, outputs, error);
     return runtime_interpret(graph, m->variant->primitives, m->binding->key, call, outputs, error);
@@ -325,7 +342,7 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
     for (int i = 0; ok && is_leaf && call->places && i < s->prepared->outputs.count; i++)
         call->places[i] = m.variant->places[i];
     if (ok && is_leaf && outputs)
-        ok = run_match(s->graph, &m, call, outputs, error);
+        ok = run_match(s, &m, call, outputs, error);
     if (is_leaf && !ok)
         runtime_blame_largest(m.variant->footprints, m.key, error);
     end_match(&m);

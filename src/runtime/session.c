@@ -101,6 +101,7 @@ static void prepare(void *state)
     graph->passes = passes;
     graph->interprets = runtime_options_interpret(&a->session->options);
     graph->rehearses = a->session->options.rehearses;
+    graph->writes_perf_map = a->session->options.perf_map;
     graph->warn = a->session->options.warn;
     graph->threads = a->session->threads;
 

@@ -20,6 +20,7 @@ typedef struct {
     int precision; /* These three as in pass_options. */
     char mixlist[8192];
     bool check_overflow;
+    bool perf_map;
     bool rehearses; /* See runtime/rehearse.h. Its name, _rehearse, is private and not listed. */
     bool forces_chains; /* As in pass_options. Likewise private: _force_chains. */
 } runtime_options;

@@ -1,5 +1,7 @@
 #include "runtime/variant.h"
 
+#include "runtime/observer.h"
+#include "runtime/perf_map.h"
 #include "runtime/stats.h"
 
 enum { MOST_BINDINGS = 128 };
@@ -79,6 +81,7 @@ static void compile(void *state)
     c->context->inputs = c->call->inputs;
     c->context->fixed = c->call->fixed;
     c->context->broadcast_at_run_time = c->advice.broadcast_at_run_time;
+    options.describes = runtime_get_observer() != NULL;
     options.memory_budget = c->advice.memory_aim;
     if (c->graph->dump_folder)
         options.dump_prefix =
@@ -92,6 +95,8 @@ static void compile(void *state)
         variant->primitives = primitives;
     else
         variant->program = pass_generate(primitives, &options);
+    if (variant->program && c->graph->writes_perf_map)
+        runtime_write_perf_map(scratch, c->graph, variant->program);
 }
 
 static void note_types(const compilation *c)
@@ -137,10 +142,12 @@ static void note_weights(const compilation *c)
  */
 static void finish(void *state)
 {
+    static atomic_int_fast64_t serials;
     const compilation *c = state;
     runtime_variant *variant = c->variant;
     mem_arena *arena = &variant->entry.arena;
 
+    variant->serial = ++serials;
     variant->sizes = c->context->sizes;
     variant->bindings.at = MEM_NEW(arena, runtime_cached, MOST_BINDINGS);
     variant->bindings.capacity = MOST_BINDINGS;

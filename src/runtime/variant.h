@@ -9,6 +9,7 @@ typedef struct {
     runtime_entry entry;
     runtime_cache bindings; /* Under its segment's lock. All else is constant. */
 
+    int64_t serial; /* No other in the process ever has it. */
     const struct runtime_input_type *types;
     VEC(struct runtime_fixed_dimension) fixed;
     const sym_table *sizes;

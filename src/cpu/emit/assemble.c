@@ -94,6 +94,7 @@ void mir_compile(const mir_isa *isa, mem_arena *lasting, mem_arena *scratch, int
         mir_prune(&m);
         mir_allocate(&m);
         starts[i] = assemble(&m);
+        codes[i] = (kernel_code){.bytes = m.length - starts[i]};
     }
 
     size_t pool_bytes = round_to_line((size_t)m.pool_bytes);
@@ -104,7 +105,6 @@ void mir_compile(const mir_isa *isa, mem_arena *lasting, mem_arena *scratch, int
     const char *code = cpu_map_code(lasting, image, pool_bytes + m.length) + pool_bytes;
     for (int i = 0; i < count; i++) {
         const char *start = code + starts[i];
-        codes[i] = (kernel_code){0};
         memcpy(&codes[i].run, &start, sizeof start);
     }
 }

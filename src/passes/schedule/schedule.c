@@ -171,6 +171,32 @@ static const ir_node *find_contract(const ir_graph *body)
     return NULL;
 }
 
+static void describe(const planner *p, const ir_node *fused, const ir_graph *body,
+                     kernel_nest *nest)
+{
+    VEC(ir_origin) origins = {0};
+    map seen = {.arena = p->scratch};
+    const char *apart = ir_string(fused, "apart", NULL);
+
+    for (int id = -1; id < body->nodes.count; id++) {
+        const ir_node *n = id < 0 ? fused : body->nodes.at[id];
+        ir_origin origin = n->origin;
+        if (ops_has(n, OP_GIVEN) || !origin.name)
+            continue;
+
+        void **slot = map_slot(&seen, origin.name, strlen(origin.name));
+        if (*slot)
+            continue;
+        *slot = nest;
+        origin.name = mem_format(p->lasting, "%s", origin.name);
+        origin.op = origin.op ? mem_format(p->lasting, "%s", origin.op) : NULL;
+        VEC_PUSH(p->lasting, &origins, origin);
+    }
+    nest->origins = origins.at;
+    nest->origin_count = origins.count;
+    nest->apart = apart ? mem_format(p->lasting, "%s", apart) : NULL;
+}
+
 static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest)
 {
     const ir_graph *body = ir_need_attr(fused, "body", IR_ATTR_GRAPH)->graph;
@@ -197,6 +223,8 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
         .vector_axis = -1,
         .transposed_axis = -1,
     };
+    if (p->options->describes)
+        describe(p, fused, body, nest);
     if (strcmp(kind, "routine") == 0)
         plan_routine(p, &group, body->outputs.at[0], nest);
     else if (body->outputs.count > 1 || body->outputs.at[0] != contract)
