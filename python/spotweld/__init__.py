@@ -14,6 +14,7 @@ Importing this package does not import TensorFlow; `enable` does.
 import importlib
 from types import ModuleType
 
+from spotweld._explain import Report, explain
 from spotweld._library import Error, SpotweldWarning, version
 from spotweld._lifetime import ScopedGraphManager
 from spotweld._model import Model, load
@@ -26,6 +27,7 @@ from spotweld._scopes import (
     without_compile_scope,
 )
 from spotweld._switch import config_proto, disable, enable, function, stats
+from spotweld._verify import Verdict, verify
 
 __version__ = version()
 npu_config_proto = config_proto
@@ -37,13 +39,16 @@ without_npu_compile_scope = without_compile_scope
 __all__ = [
     "Error",
     "Model",
+    "Report",
     "ScopedGraphManager",
     "SpotweldWarning",
+    "Verdict",
     "__version__",
     "config_proto",
     "disable",
     "disable_autofuse",
     "enable",
+    "explain",
     "function",
     "gradients_scope",
     "keep_dtype_scope",
@@ -55,6 +60,7 @@ __all__ = [
     "optimizer_scope",
     "recompute_scope",
     "stats",
+    "verify",
     "without_compile_scope",
     "without_npu_compile_scope",
 ]

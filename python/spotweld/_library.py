@@ -7,6 +7,7 @@ import itertools
 import os
 import warnings
 import weakref
+from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,13 @@ _set_sole_run = _bind("sw_plugin_set_sole_run", None, c_int64)
 _start_loan = _bind("sw_plugin_start_loan", c_void_p, c_void_p, c_size_t)
 _end_loan = _bind("sw_plugin_end_loan", None, c_void_p)
 _watch_dlpack = _bind("sw_plugin_watch_dlpack", c_bool, c_void_p)
+_SourceOf = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, c_size_t)
+_open_report = _bind("sw_plugin_open_report", c_int64, c_char_p)
+_add_fact = _bind("sw_plugin_add_fact", None, c_char_p, c_char_p)
+_render_report = _bind(
+    "sw_plugin_render_report", c_bool, _SourceOf, POINTER(c_char_p), POINTER(_Error)
+)
+close_report = _bind("sw_plugin_close_report", None)
 
 _capsule_is_valid = ctypes.PYFUNCTYPE(c_int, ctypes.py_object, c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
@@ -91,6 +99,11 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_void_p)(
 
 def encode(options: dict[str, str]) -> bytes:
     return b"".join(os.fsencode(word) + b"\0" for pair in sorted(options.items()) for word in pair)
+
+
+def decode(text: bytes) -> dict[str, str]:
+    words = list(map(os.fsdecode, text.split(b"\0")))
+    return dict(zip(words[::2], words[1::2]))
 
 
 def version() -> str:
@@ -188,6 +201,32 @@ def lend_dlpack(capsule: object) -> None:
     name = b"dltensor"
     if _capsule_is_valid(capsule, name) and not _watch_dlpack(_capsule_pointer(capsule, name)):
         raise MemoryError
+
+
+def open_report(title: str, facts: dict[str, str]) -> int:
+    number = int(_open_report(os.fsencode(title)))
+    for label, value in facts.items():
+        _add_fact(os.fsencode(label), os.fsencode(value))
+    return number
+
+
+def render_report(source_of: Callable[[str], str]) -> list[str]:
+    """The text, the page and the JSON."""
+    raised: list[BaseException] = []  # Nothing can be raised through the library.
+
+    def write_source(node: bytes, place: int, room: int) -> None:
+        try:
+            text = b"" if raised else os.fsencode(source_of(node.decode()))[: room - 1]
+            ctypes.memmove(place, text + b"\0", len(text) + 1)
+        except BaseException as error:
+            raised.append(error)
+
+    forms, error = (c_char_p * 3)(), _Error()
+    if not _render_report(_SourceOf(write_source), forms, error):
+        raise MemoryError(str(error))
+    if raised:
+        raise raised[0]
+    return [form.decode() for form in forms]
 
 
 def stats() -> dict[str, float]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import importlib
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from spotweld import _library, _options
@@ -125,6 +126,35 @@ def function(
             _library.warn_of(chosen)
     _library.issue_warnings()
     return decorate if fn is None else decorate(fn)
+
+
+@contextlib.contextmanager
+def hooks_installed() -> Iterator[None]:
+    """For running one function aside. If Spotweld is off, they are gone afterwards."""
+    from spotweld import _tensorflow
+
+    _register_gradients()
+    with _lock:
+        if obstacle := _tensorflow.load():
+            raise RuntimeError(f"Spotweld cannot run here: {obstacle}")
+        _tensorflow.install_hooks()
+    try:
+        yield
+    finally:
+        with _lock:
+            if not _tensorflow.enabled:
+                _tensorflow.switch_off()
+
+
+def settings_in_force() -> Settings:
+    """Those of `enable`, or else those that it would give. TensorFlow has the plug-in."""
+    from spotweld import _tensorflow
+
+    defaults = None if _tensorflow.enabled else _checked({})
+    with _lock:
+        settings = _tensorflow.enabled or _settle(defaults or {})
+    assert settings
+    return settings
 
 
 def disable() -> None:

@@ -30,6 +30,7 @@ from spotweld._hooks import Function, Hooks
 OLDEST = (2, 16)
 OFF = rewriter_config_pb2.RewriterConfig.OFF
 
+enabled: _function.Settings | None = None
 _overlay = b""
 _has_gpu = False
 _eager_context: object = None  # Keeps alive what the library fetches the bodies of functions from.
@@ -72,6 +73,10 @@ def _share_context(capsule: object) -> None:
     global _eager_context
     _library.set_eager_context(None if _tasks.served else capsule)
     _eager_context = capsule
+
+
+def share_context() -> None:
+    _share_context(context.context()._handle)
 
 
 def _call_function(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -199,15 +204,16 @@ def make_function(fn: Function, settings: _function.Settings | None, **tracing: 
 
 
 def switch_on(settings: _function.Settings) -> None:
-    global _overlay, _has_gpu
+    global _overlay, _has_gpu, enabled
+    enabled = settings
     _overlay, _has_gpu = settings.overlay, settings.has_gpu
     _calls.switch(is_on=settings.short_calls)
     install_hooks()
 
 
 def switch_off() -> None:
-    global _overlay
-    _overlay = b""
+    global _overlay, enabled
+    _overlay, enabled = b"", None
     _calls.switch(is_on=False)
     _tf_keras.restore()
     if _function.settings_of:
