@@ -66,27 +66,32 @@ static bool fuses(const plugin_survey *s, const plugin_node *n)
     return false;
 }
 
-/* Every contraction or loop pays. So do many nodes, for the dispatch that they save, and
- * a few that fuse over real data. Input pipelines and loop counters have a few nodes on integers or
- * scalars, or side by side. */
+/* A loop pays, and a contraction of more than tiny tensors. So do many nodes, for the dispatch that
+ * they save, and a few that fuse over real data. Input pipelines and loop counters have a few nodes
+ * on integers or scalars, or side by side. */
 static verdict judge(plugin_survey *s, const plugin_cluster *cluster)
 {
     int computing = 0, mapping = 0;
-    bool heavy = false, fusing = false;
+    bool heavy = false, loops = false, fusing = false;
 
     for (int i = 0; i < cluster->members.count; i++) {
         const plugin_node *n = &s->nodes[cluster->members.at[i]];
         if (n->role != ROLE_COMPUTE && n->role != ROLE_APPLY && !plugin_is_gather(n->def))
             continue;
         computing++;
-        heavy |= n->support.work == TF_WORK_HEAVY || strstr(n->def->op, "While");
+        heavy |= n->support.work == TF_WORK_HEAVY;
+        loops |= strstr(n->def->op, "While") != NULL;
         mapping += n->support.work == TF_WORK_MAP;
         fusing = fusing || fuses(s, n);
     }
     if (s->options->min_nodes)
         return computing >= s->options->min_nodes ? PAYS : LOSES;
-    if (heavy || mapping >= MANY_NODES)
+    if (loops || mapping >= MANY_NODES)
         return PAYS;
+    if (heavy)
+        return mapping >= EVEN_NODES || weigh_inputs(s, cluster).elements >= TINY_ELEMENTS
+                   ? PAYS
+                   : DOUBTFUL;
     if (mapping < FEW_NODES || !fusing)
         return LOSES;
 
