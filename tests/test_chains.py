@@ -128,6 +128,25 @@ def test_large_weights_are_not_streamed_for_few_rows(sw, tmp_path):
     assert [name.split()[0] for name in names] == ["contraction"] * 2
 
 
+def test_siblings_run_as_one_and_keep_their_weights_packed(sw, tmp_path):
+    weights = [tf.Variable(normal(64, width)) for width in (48, 64, 80)]
+    step = traced(lambda x: [x @ w for w in weights], None, 64)
+    x, packings = normal(50_000, 64), []
+
+    def calls(x):
+        for _ in range(4):
+            before = sw.stats()["packings"]
+            got = step(x)
+            packings.append(sw.stats()["packings"] - before)
+            assert_close(got, [x @ w for w in weights])
+
+    names = kernels(sw, calls, x, tmp_path / "trace.json", threads=2, dump_dir=tmp_path)
+    assert len(names) == 4 and all(name.startswith("chain 0-2") for name in names)
+    assert sum(packings[:2]) == 3 and packings[2:] == [0, 0]
+    [dump] = tmp_path.glob("*/*-fuse.ir")
+    assert dump.read_text().count("bundle=0") == 3
+
+
 @pytest.mark.parametrize("optimizer", ["SGD", "Adam", "AdamW"])
 def test_an_update_is_the_epilogue_of_its_gradient(sw, optimizer):
     weight, optimizer = keras.Variable(normal(1024, 1024)), getattr(keras.optimizers, optimizer)()

@@ -412,20 +412,29 @@ static void plan_bundle(const binder *b, int time, int most_threads)
     b->binding->threads = (int)base_max(b->binding->threads, base_min(tasks, most_threads));
 }
 
-/* Only GEMMs that run alone know which thread starts where. */
+/* Only GEMMs that run alone, or among siblings, know which thread starts where. */
+static bool has_only_siblings(const runtime_bundle *bundle)
+{
+    for (int i = 0; i < bundle->step_count; i++)
+        if (bundle->steps[i].member || !runtime_are_siblings(bundle->steps, &bundle->steps[i]))
+            return false;
+    return true;
+}
+
 static void link_sequels(const binder *b)
 {
     const runtime_binding *binding = b->binding;
     int sequel = 0;
 
     for (int time = binding->bundle_count - 1; time >= 0; time--) {
-        const runtime_step *step = binding->bundles[time].steps;
-        if (binding->bundles[time].step_count > 1 || step->nest->kind != KERNEL_GEMM)
-            continue;
-
-        kernel_buffer_kind kind = b->program->buffers[step->nest->gemm.b.buffer].kind;
-        step->gemm->sequel = sequel;
-        sequel = kind == KERNEL_INPUT || kind == KERNEL_CONSTANT ? (int)(step - binding->steps) : 0;
+        const runtime_bundle *bundle = &binding->bundles[time];
+        for (int i = has_only_siblings(bundle) ? bundle->step_count - 1 : -1; i >= 0; i--) {
+            const runtime_step *step = &bundle->steps[i];
+            kernel_buffer_kind kind = b->program->buffers[step->nest->gemm.b.buffer].kind;
+            bool is_weight = kind == KERNEL_INPUT || kind == KERNEL_CONSTANT;
+            step->gemm->sequel = sequel;
+            sequel = is_weight ? (int)(step - binding->steps) : 0;
+        }
     }
 }
 

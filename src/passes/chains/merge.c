@@ -1,6 +1,7 @@
 /* Merges chains along the tensors between them, those with the most rows first. A chain's best
  * parts then stand together, so that a binding can take them and leave the rest. */
 #include "passes/chains/chains.h"
+#include "passes/position.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ enum {
 };
 
 typedef struct {
-    chain_link *writer, *reader;
+    chain_link *writer, *reader; /* Or two siblings. */
     const chain_tensor *tensor;
     const sym *rows;
     bool sums;
@@ -67,6 +68,32 @@ static void add_edge(merger *m, const chain_tensor *tensor, chain_link *writer, 
                  (edge){writer, reader, tensor, rows, sums, sym_typical(rows), m->edges.count});
 }
 
+/* The tensor that a product takes its left operand from, row by row; or NULL. */
+static const chain_tensor *left_tensor(const chain_link *link)
+{
+    const ir_node *a = link->contract ? pass_below_reshapes(link->contract->in[0]) : NULL;
+
+    return a && ops_is(a, OP_INPUT) ? link->accesses[ir_int(a, "index", 0)].tensor : NULL;
+}
+
+/* Products of one left operand can share its tiles, whoever wrote it. */
+static void add_siblings(merger *m, const chain_tensor *t)
+{
+    chain_link *last = NULL;
+
+    for (int i = 0; i < t->readers.count; i++) {
+        chain_link *link = t->readers.at[i];
+        if (left_tensor(link) != t)
+            continue;
+        if (last && ir_int(last->fused, "bundle", 0) == ir_int(link->fused, "bundle", 0)) {
+            const sym *rows = chain_common_rows(last->rows, link->rows);
+            VEC_PUSH(m->plan->arena, &m->edges,
+                     (edge){last, link, t, rows, false, sym_typical(rows), m->edges.count});
+        }
+        last = link;
+    }
+}
+
 static void find_edges(merger *m)
 {
     const chain_plan *plan = m->plan;
@@ -79,6 +106,7 @@ static void find_edges(merger *m)
         for (int i = 0; i < t->writers.count; i++)
             for (int j = 0; j < t->readers.count; j++)
                 add_edge(m, t, t->writers.at[i], t->readers.at[j]);
+        add_siblings(m, t);
     }
 }
 
@@ -167,7 +195,7 @@ static void try_edge(merger *m, const edge *e)
 {
     chain *early = e->writer->chain, *late = e->reader->chain;
 
-    if (early == late || early->links.count + late->links.count > KERNEL_MAX_LINKS)
+    if (early->place >= late->place || early->links.count + late->links.count > KERNEL_MAX_LINKS)
         return;
 
     /* A sum ends with its matrix, and a product that has joined by its rows keeps to those. */

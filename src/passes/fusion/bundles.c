@@ -1,8 +1,11 @@
 /* Orders the groups, and bundles independent ones into one parallel region. */
 #include "passes/fusion/plan.h"
+#include "passes/position.h"
 
 /* Multiply-adds from which a contraction fills the threads and the caches alone. */
 #define LARGE_CONTRACTION 2e6
+
+enum { MOST_SIBLINGS = 4 }; /* Their results all take memory at once. */
 
 typedef VEC(fusion_group *) group_list;
 
@@ -97,8 +100,29 @@ static bool precedes(const fusion_group *a, const fusion_group *b)
     return a->stage != b->stage ? a->stage < b->stage : a->place < b->place;
 }
 
+/* Whether both are products of one left operand, as query, key and value are. */
+static bool are_siblings(const fusion_group *a, const fusion_group *b)
+{
+    return a->kind == FUSION_CONTRACTION && b->kind == FUSION_CONTRACTION && a->stage == b->stage &&
+           pass_below_reshapes(a->leader->in[0]) == pass_below_reshapes(b->leader->in[0]);
+}
+
+static void take_siblings(scheduler *s, const fusion_group *first)
+{
+    int left = 0;
+
+    for (int i = 0, taken = 1; i < s->ready.count; i++) {
+        fusion_group *group = s->ready.at[i];
+        if (are_siblings(first, group) && taken++ < MOST_SIBLINGS)
+            VEC_PUSH(s->plan->arena, &s->placed, group);
+        else
+            s->ready.at[left++] = group;
+    }
+    s->ready.count = left;
+}
+
 /* Small groups run as soon as they can, while what they read is in the cache. Only when there is
- * none does the earliest large one run. */
+ * none does the earliest large one run, with its siblings. */
 static void take_bundle(scheduler *s)
 {
     bool bundles = pass_fuses(s->plan->options, PASS_FUSE_BUNDLE);
@@ -116,11 +140,13 @@ static void take_bundle(scheduler *s)
         if (precedes(group, s->ready.at[earliest]))
             earliest = left - 1;
     }
-    if (s->placed.count == first) {
-        VEC_PUSH(s->plan->arena, &s->placed, s->ready.at[earliest]);
-        s->ready.at[earliest] = s->ready.at[--left];
-    }
     s->ready.count = left;
+    if (s->placed.count > first)
+        return;
+    VEC_PUSH(s->plan->arena, &s->placed, s->ready.at[earliest]);
+    s->ready.at[earliest] = s->ready.at[--s->ready.count];
+    if (bundles)
+        take_siblings(s, s->placed.at[first]);
 }
 
 void fusion_order_bundles(fusion_plan *plan)

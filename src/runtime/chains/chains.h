@@ -85,6 +85,13 @@ static inline const char *runtime_step_name(const runtime_step *step)
     return step->member ? step->member->chain->name : step->nest->name;
 }
 
+/* Products of one left operand, neither of which waits for the other. */
+static inline bool runtime_are_siblings(const runtime_step *a, const runtime_step *b)
+{
+    return a->nest->kind == KERNEL_GEMM && b->nest->kind == KERNEL_GEMM &&
+           a->nest->bundle == b->nest->bundle && a->nest->gemm.a.buffer == b->nest->gemm.a.buffer;
+}
+
 /* A binding in the making. Its steps have their extents and cycles. */
 typedef struct {
     const runtime_graph *graph;

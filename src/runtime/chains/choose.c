@@ -13,6 +13,8 @@
 #define SHARED_BYTES 6e6
 #define FAR_BYTES 24e6
 
+#define STRAGGLING 0.1 /* Of a task. */
+
 enum { JOIN_CYCLES = 1000, CALL_CYCLES = 300, SHORTEST_TILE_CYCLES = 6000 };
 
 /* Rows of a product: a multiple of the microkernels' heights, the fewest that keep those busy, and
@@ -122,6 +124,13 @@ static candidate study(const chooser *s, int first, int end)
             x.saved += trips * bytes * price(s, bytes, s->threads);
             touched += bytes;
         }
+        if (i > first && runtime_are_siblings(step - 1, step) &&
+            !runtime_is_between(s->c, nest->gemm.a.buffer)) {
+            double bytes = (double)s->c->usages[nest->gemm.a.buffer].bytes;
+            x.moved += bytes;
+            x.saved += bytes * price(s, bytes, s->threads);
+            touched += bytes;
+        }
         x.row_bytes = fmax(x.row_bytes, touched);
         x.cycles += step->cycles;
         x.joins += i > first && nest->bundle != step[-1].nest->bundle;
@@ -185,6 +194,7 @@ static double gain_of(const chooser *s, const candidate *x, const runtime_cuttin
         cut->parts ? 1 / (double)tasks : (double)runtime_tile_rows(cut) / (double)cut->rows;
     double rounds = (double)parts_of(tasks, s->threads);
     double time = work * fmin(share * rounds, 1.0 / s->threads + share);
+    time += s->threads > 1 ? work * share * STRAGGLING : 0;
     double joins = s->threads > 1 ? x->joins * JOIN_CYCLES : 0;
     return (x->cycles + x->saved) / s->threads + joins - time;
 }
