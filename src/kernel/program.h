@@ -78,7 +78,8 @@ typedef struct {
     const ir_origin *origins; /* The user's nodes, starting with the one that sets the loops. */
     const char *apart;        /* Why it did not merge with a group that it reads, or NULL. */
 
-    int bundle; /* Never falls from one nest to the next. Nests of a bundle are independent. */
+    int id;     /* Its place in an order that is as valid, and better where no chain is taken. */
+    int bundle; /* Nests of a bundle are independent. */
     int rank;
     const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */
     int buffer_count, written_count;

@@ -179,6 +179,7 @@ static void gather_bundles(binder *b)
         add_step(b, &b->program->nests[i]);
     b->chainer = (runtime_chainer){b->graph, b->program, binding, b->arena, &b->scratch};
     runtime_choose_chains(&b->chainer);
+    runtime_restore_order(&b->chainer);
     for (int i = 0; i < binding->step_count; i++) {
         if (!bundle || !share_bundle(bundle->steps, &binding->steps[i])) {
             bundle = &binding->bundles[binding->bundle_count++];

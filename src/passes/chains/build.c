@@ -1,7 +1,8 @@
 /* The pass, and the graph that it leaves. Each node of a chain gets these attributes:
  *   chain   its number; the nodes of a chain follow each other
  *   rows    those of its steps, and then of each input and each result
- *   sums    1 if its steps run along k */
+ *   sums    1 if its steps run along k
+ * Ids stay, so that a binding can go back to their order. */
 #include "ops/build.h"
 #include "passes/chains/chains.h"
 #include "passes/fuse.h"
@@ -64,7 +65,6 @@ void chain_add_link(chain_builder *b, const chain_link *link, const bool *keeps,
     for (int i = 0; i < draft.input_count; i++)
         in[i] = image_of(b, draft.in[i]);
     memcpy(all, draft.attrs, (size_t)draft.attr_count * sizeof *all);
-    set_attr(&draft, all, IR_INT("id", b->fused_count++));
     set_attr(&draft, all, (ir_attr){"body", IR_ATTR_GRAPH, .graph = body});
     for (int i = 0; i < attr_count; i++)
         set_attr(&draft, all, attrs[i]);
@@ -116,7 +116,6 @@ static const sym **list_rows(const chain_plan *plan, const chain_link *link)
 static const ir_graph *build(const chain_plan *plan)
 {
     chain_builder b = chain_start_graph(plan);
-    int64_t bundle = -1, old_bundle = -1;
     int number = 0;
 
     for (int place = 0; place < plan->links.count; place++) {
@@ -124,13 +123,10 @@ static const ir_graph *build(const chain_plan *plan)
         number += c && c->links.count > 1;
         for (int i = 0; c && i < c->links.count; i++) {
             const chain_link *link = c->links.at[i];
-            bundle += ir_int(link->fused, "bundle", 0) != old_bundle;
-            old_bundle = ir_int(link->fused, "bundle", 0);
-
-            ir_attr attrs[] = {IR_INT("bundle", bundle), IR_INT("chain", number),
+            ir_attr attrs[] = {IR_INT("chain", number),
                                IR_SIZES("rows", 1 + link->access_count, list_rows(plan, link)),
                                IR_INT("sums", 1)};
-            chain_add_link(&b, link, NULL, c->links.count > 1 ? 3 + link->sums : 1, attrs);
+            chain_add_link(&b, link, NULL, c->links.count > 1 ? 2 + link->sums : 0, attrs);
         }
     }
     return chain_finish_graph(&b, plan);

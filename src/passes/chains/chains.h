@@ -72,7 +72,6 @@ const ir_graph *chain_replay(const chain_plan *plan);
 typedef struct {
     ir_graph *g;
     const ir_node **image; /* By old id. */
-    int fused_count;
 } chain_builder;
 
 chain_builder chain_start_graph(const chain_plan *plan);

@@ -20,6 +20,7 @@ typedef struct {
     chain_builder b;
     replay **of; /* By the id of a fused node: the replay that has it. */
     int64_t bundle, old_bundle;
+    int fused_count;
 } replayer;
 
 static bool has_link(const chain_links *links, const chain_link *link)
@@ -193,9 +194,10 @@ static void add_link(replayer *s, const chain_link *link, const chain_link *for_
     s->bundle += for_reader || old_bundle != s->old_bundle;
     s->old_bundle = old_bundle;
 
-    ir_attr attrs[] = {IR_INT("bundle", s->bundle), IR_INT("replay", 1),
+    ir_attr attrs[] = {IR_INT("id", s->fused_count++), IR_INT("bundle", s->bundle),
+                       IR_INT("replay", 1),
                        IR_INT("stage", for_reader ? ir_int(for_reader->fused, "stage", 0) : 0)};
-    chain_add_link(&s->b, link, needs, for_reader ? BASE_COUNT(attrs) : 1, attrs);
+    chain_add_link(&s->b, link, needs, for_reader ? BASE_COUNT(attrs) : 2, attrs);
     for (int i = 0; own && i < link->body->outputs.count; i++)
         if (!needs || needs[i])
             (for_reader ? own->copies : own->originals)[link->results[i]->id] =

@@ -214,6 +214,7 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
     *nest = (kernel_nest){
         .name = mem_format(p->lasting, "%s %d: %s", kind, (int)ir_int(fused, "id", 0),
                            fused->origin.name),
+        .id = (int)ir_int(fused, "id", 0),
         .bundle = (int)ir_int(fused, "bundle", 0),
         .buffer_count = count,
         .written_count = body->outputs.count,

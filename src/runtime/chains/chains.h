@@ -109,6 +109,9 @@ typedef struct {
 /* Gives the steps that gain by it their `member`. */
 void runtime_choose_chains(runtime_chainer *c);
 
+/* Moves steps back into the order of their ids, as far as the chosen chains let them. */
+void runtime_restore_order(const runtime_chainer *c);
+
 /* Marks what those steps write and read, for the two questions below. */
 void runtime_mark_usages(runtime_chainer *c, int first, int end);
 

@@ -6,14 +6,20 @@
 
 /* Cycles for a byte that comes from L2, from the shared cache, or from memory. */
 #define NEAR_PRICE 0.02
-#define SHARED_PRICE 0.06
+#define SHARED_PRICE 0.04
 #define FAR_PRICE 0.2
+
+/* A replay is there to spare memory, which it does only in a chain. */
+#define REPLAY_PRICE 4.0
 
 /* The bytes that the shared cache can be trusted with, and those that it surely loses. */
 #define SHARED_BYTES 6e6
 #define FAR_BYTES 24e6
 
 #define STRAGGLING 0.1 /* Of a task. */
+
+/* Kernels on their own prefetch more, and start sooner. So a chain must gain this share. */
+#define MARGIN 0.03
 
 enum { JOIN_CYCLES = 1000, CALL_CYCLES = 300, SHORTEST_TILE_CYCLES = 6000 };
 
@@ -26,7 +32,7 @@ enum {
     SUM_TILE_DEPTH = 96,
     SHORTEST_PART = 256,
     SUM_TASKS = 32,
-    NOMINAL_THREADS = 4,
+    NOMINAL_THREADS = 8,
     NOMINAL_L2 = 512 << 10,
 };
 
@@ -121,6 +127,7 @@ static candidate study(const chooser *s, int first, int end)
                 trips = runtime_is_local(s->c, buffer, first, end) ? 2 : 0;
             x.rows = common(x.rows, value_of(s, nest->chain.buffer_rows[j]));
             x.moved += trips * bytes;
+            x.saved += nest->chain.is_replay && trips > 1 ? bytes * REPLAY_PRICE : 0;
             x.saved += trips * bytes * price(s, bytes, s->threads);
             touched += bytes;
         }
@@ -174,7 +181,7 @@ static double gain_of(const chooser *s, const candidate *x, const runtime_cuttin
     double tile_bytes =
         (double)runtime_tile_rows(cut) * x->row_bytes * ((double)x->rows / (double)cut->rows);
     double pass_price = NEAR_PRICE + SHARED_PRICE * ramp(x->b_bytes, s->l2 / 4, s->l2);
-    double work = x->cycles + x->moved * price(s, tile_bytes, 1) +
+    double work = x->cycles * (1 + MARGIN) + x->moved * price(s, tile_bytes, 1) +
                   (double)tiles * (x->end - x->first) * CALL_CYCLES;
 
     if (s->c->graph->passes.forces_chains)
@@ -268,9 +275,9 @@ static runtime_cutting cut_sums(const chooser *s, int64_t rows, int64_t batch, i
 
     cut.unit = is_forced ? FORCED_TILE_ROWS : parts_of(SUM_TILE_DEPTH, depth / cut.period);
     cut.pieces = parts_of(cut.period, cut.unit);
-    cut.parts = is_forced
-                    ? 1 + cut.pieces % 3
-                    : base_min(parts_of(SUM_TASKS, batch), base_max(depth / SHORTEST_PART, 1));
+    cut.parts = is_forced ? 1 + cut.pieces % 3 : 1;
+    while (!is_forced && cut.parts * batch < SUM_TASKS && 2 * cut.parts * SHORTEST_PART <= depth)
+        cut.parts *= 2;
     cut.parts = base_min(cut.parts, cut.pieces);
     return cut;
 }

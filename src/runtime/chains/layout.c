@@ -132,8 +132,7 @@ static const char *name_of(const runtime_chainer *c, const runtime_chain *chain)
 {
     const kernel_nest *first = chain->steps[0].nest, *last = chain->steps[chain->count - 1].nest;
 
-    return mem_format(c->arena, "chain %td-%td, %" PRId64 " tiles%s", first - c->program->nests,
-                      last - c->program->nests,
+    return mem_format(c->arena, "chain %d-%d, %" PRId64 " tiles%s", first->id, last->id,
                       chain->cut.rows / chain->cut.period * chain->cut.pieces,
                       strchr(first->name, ':'));
 }
