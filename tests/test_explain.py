@@ -57,7 +57,8 @@ def test_kernels_have_their_nodes_bytes_and_guards(sw):
     assert softmax["bytes_live"] == 2 * 4 * 8 * 24
     assert line_with(classify, "softmax") in softmax["nodes"][0]["source"]
     (part,) = report.clusters[0]["parts"]
-    assert "s0 >= 1  (s0 is axis 0 of input 0, now 8)" in part["guards"]
+    assert part["guards"][0] == "s0 (axis 0 of input 0, now 8) is from 1 up"
+    assert "input 1 has 16 at axis 0, 24 at axis 1" in part["guards"]
     assert not report.left
     assert "Softmax, Mul" in str(report)
 
@@ -131,6 +132,20 @@ def test_variables_stay_and_other_effects_happen_once(sw):
     np.testing.assert_array_equal(table, X)
     assert (passed.numpy(), calls) == (1, [1])
     assert sw.stats()["graphs_live"] <= live
+
+
+def test_an_update_in_place_is_timed_on_copies(sw):
+    start = np.linspace(0, 1, 1 << 20, dtype=np.float32)
+    weights, seen = tf.Variable(start), []
+
+    def step():
+        weights.assign_sub(0.5 * weights)
+        tf.numpy_function(lambda last: seen.append(last), [weights[-1]], [])
+
+    assert sw.explain(step).kernels
+    assert seen == [0.5]
+    assert sw.verify(step)
+    np.testing.assert_array_equal(weights, start)
 
 
 def test_names_stay_text(sw, tmp_path):

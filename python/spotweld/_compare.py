@@ -75,6 +75,8 @@ class Ruler:
             if count <= NOISE_MARGIN * unsure:
                 return None
             gaps = np.where(wrong, abs(_wide(got) - _wide(want)), -1) if is_float else wrong
+        if not want.shape:
+            return f"it is {got[()]!s}, and TensorFlow's {want[()]!s}"
         at = np.unravel_index(np.argmax(gaps), want.shape)
         return (
             f"{count} of {want.size} elements differ; at {list(map(int, at))} "

@@ -9,6 +9,7 @@
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
 #include "plugin/pins.h"
+#include "runtime/buffers.h"
 #include "runtime/warnings.h"
 
 #include <pthread.h>
@@ -335,14 +336,43 @@ static bool run_program(call *c)
     return true;
 }
 
-/* A body has no effects, so it can run again. A failure shows in the run that counts. */
+typedef struct {
+    call c;
+    mem_arena arena;
+} trial;
+
+static void run_trial(void *state)
+{
+    trial *t = state;
+    const kernel *k = t->c.k;
+    ir_tensor *inputs = mem_copy(&t->arena, t->c.inputs, (size_t)k->input_count * sizeof *inputs);
+
+    t->c.inputs = inputs;
+    for (int i = 0; i < k->handle_count; i++) {
+        size_t bytes = (size_t)ir_tensor_count(&inputs[i]) * (size_t)ir_dtype_size(inputs[i].dtype);
+        char *room = mem_alloc(&t->arena, bytes + RUNTIME_ALIGNMENT, 1);
+        inputs[i].data = memcpy(room + -(uintptr_t)room % RUNTIME_ALIGNMENT, inputs[i].data, bytes);
+    }
+    if (!run_program(&t->c))
+        return;
+    for (int i = 0; i < k->handle_count; i++)
+        if (t->c.outputs[k->updates[i]].data == inputs[i].data)
+            t->c.outputs[k->updates[i]].data = NULL;
+    for (int i = 0; i < k->output_count; i++)
+        runtime_release(t->c.outputs[i].data);
+}
+
+/* A run that leaves no trace: it has copies of the variables that it may overwrite. A failure of
+ * the body shows in the run that counts. */
 static void try_program(void *state)
 {
-    call *c = state;
+    trial t = {*(call *)state};
+    sw_error error;
+    bool ok = error_catch(run_trial, &t, &error);
 
-    if (run_program(c))
-        for (int i = 0; i < c->k->output_count; i++)
-            runtime_release(c->outputs[i].data);
+    mem_arena_free(&t.arena);
+    if (!ok)
+        error_raise(error.status, "%s", error.message);
 }
 
 static bool run_engine(call *c)

@@ -1,11 +1,10 @@
 /* Copies what runs into a report. */
 #include "base/utf8.h"
-#include "report/contents.h"
+#include "report/guards.h"
 #include "runtime/chains/chains.h"
 #include "runtime/observer.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The first try compiles, packs weights and touches new pages, so there are always two. */
@@ -39,46 +38,6 @@ static int64_t bytes_in(const runtime_sighting *s, int buffer)
 static bool is_written(const kernel_nest *nest, int i)
 {
     return i >= nest->buffer_count - nest->written_count;
-}
-
-static report_lines list_guards(mem_arena *arena, const sym_table *sizes, const int64_t *values)
-{
-    static const char *const relations[] = {
-        [SYM_IS_ZERO] = "==", [SYM_NOT_ZERO] = "!=", [SYM_NOT_NEGATIVE] = ">="};
-    report_lines lines = {0};
-    bool *is_named = MEM_NEW(arena, bool, sizes->symbols.count);
-
-    for (int i = 0; i < sizes->guards.count; i++) {
-        sym_guard guard = sizes->guards.at[i];
-        int64_t constant = 0;
-        mem_text line = {.arena = arena}, legend = line;
-
-        sym_print(&line, guard.value);
-        for (char *at = line.data; (at = strchr(at, 's'));) {
-            long number = strtol(at + 1, &at, 10);
-            const sym_source *source = &sizes->symbols.at[number];
-            if (!is_named[number])
-                mem_text_format(&legend, "%ss%ld is %s %d of input %d, now %" PRId64,
-                                legend.length ? "; " : "", number,
-                                source->is_element ? "element" : "axis", source->index,
-                                source->input, values[number]);
-            is_named[number] = true;
-        }
-
-        /* A constant term is printed last, and reads better on the other side. */
-        size_t end = line.length;
-        while (end && strchr("0123456789", line.data[end - 1]))
-            end--;
-        if (end > 1 && strchr("+-", line.data[end - 1])) {
-            constant = -strtoll(line.data + end - 1, NULL, 10);
-            line.length = end - 1;
-        }
-        mem_text_format(&line, " %s %" PRId64, relations[guard.relation], constant);
-        if (legend.length)
-            mem_text_format(&line, "  (%s)", legend.data);
-        VEC_PUSH(arena, &lines, line.data);
-    }
-    return lines;
 }
 
 static const char *why_apart(const kernel_nest *nest)
@@ -141,7 +100,7 @@ static record *new_record(report *r, const runtime_sighting *s)
     made->least = MEM_NEW(r->arena, int64_t, program->nest_count);
     made->part.cut = utf8_escape(r->arena, s->cut ? s->cut : "");
     made->part.target = s->graph->passes.target->name;
-    made->part.guards = list_guards(r->arena, s->variant->sizes, s->binding->key);
+    made->part.guards = report_list_guards(r->arena, s->variant->sizes, s->binding->key);
     add_kernels(r, &made->part, program);
     VEC_PUSH(r->arena, &cluster->parts, &made->part);
     return made;

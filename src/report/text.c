@@ -36,7 +36,7 @@ static void print_part(const printer *p, const report_part *part)
 {
     mem_text_format(p->out, "  %s\n", report_about_part(p->r, part));
     for (int i = 0; i < part->guards.count && i < MOST_GUARDS; i++)
-        mem_text_format(p->out, "      guard %s\n", part->guards.at[i]);
+        mem_text_format(p->out, "      guard: %s\n", part->guards.at[i]);
     print_rest(p, "      ", part->guards.count - MOST_GUARDS, "other guard");
 }
 
