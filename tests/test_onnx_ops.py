@@ -152,6 +152,15 @@ def test_integers_of_under_8_bits(dtype, low, high):
     assert_close(run(parse(text, 25, scales=scales, **weights), x=x), wanted)
 
 
+@pytest.mark.parametrize("inner", [256, 257, 1536])
+def test_products_of_bytes_are_exact(inner):
+    a, b = (random.integers(250, 256, shape, np.uint8) for shape in [(2, 3, inner), (inner, 5)])
+    text = f"g (uint8[2, N, {inner}] a) => (int32[] y) {{ y = MatMulInteger(a, b, one, zeros) }}"
+    zeros = np.uint8([0, 0, 1, 255, 9])
+    (y,) = run(parse(text, b=b, one=np.uint8(1), zeros=zeros), a=a)
+    np.testing.assert_array_equal(y, (a.astype(int) - 1) @ (b.astype(int) - zeros))
+
+
 @pytest.mark.parametrize("length", [1, 67, 400, 1024])
 def test_long_transforms(length):
     x = normal(2, length, 2)

@@ -94,11 +94,16 @@ static const ir_node *value_of(ir_graph *g, const ir_node *n, int side)
     return ops_need_operand(g, n, places[ir_int(n, "scaled", 0) != 0][side].value);
 }
 
+static const ir_node *zero_of(const ir_node *n, int side)
+{
+    return ops_operand(n, places[ir_int(n, "scaled", 0) != 0][side].zero);
+}
+
 /* The left or the right operand as i32, less its zero point. */
 static const ir_node *centered(ir_graph *g, const ir_node *n, int side, int trailing)
 {
     const ir_node *x = ops_cast(g, value_of(g, n, side), IR_I32);
-    const ir_node *zero = ops_operand(n, places[ir_int(n, "scaled", 0) != 0][side].zero);
+    const ir_node *zero = zero_of(n, side);
 
     if (!zero)
         return x;
@@ -122,11 +127,47 @@ static const ir_node *requantized(ir_graph *g, const ir_node *n, const ir_node *
                        ops_as_scalar(g, n, ops_need_operand(g, n, Y_ZERO), "y_zero_point"));
 }
 
+static bool is_of_bytes(ir_graph *g, const ir_node *n, int side)
+{
+    const ir_node *x = value_of(g, n, side), *zero = zero_of(n, side);
+
+    return ir_dtype_size(x->dtype) == 1 && (!zero || zero->dtype == x->dtype);
+}
+
+/* Centered bytes are at most 255, so f32 sums 256 of their products exactly, and its GEMM is the
+ * fast one. Returns the length of such runs, if it divides the inner size well; or else 0. */
+static int64_t exact_run(ir_graph *g, const ir_node *n, const ir_node *a, const ir_node *b)
+{
+    enum { SHORTEST = 32, LONGEST = 256 };
+
+    if (a->shape.rank < 1 || b->shape.rank != 2 || !sym_is_const(b->shape.dim[0]) ||
+        a->shape.dim[a->shape.rank - 1] != b->shape.dim[0] || !is_of_bytes(g, n, 0) ||
+        !is_of_bytes(g, n, 1))
+        return 0;
+
+    int64_t inner = b->shape.dim[0]->low, run = inner < LONGEST ? inner : LONGEST;
+    while (run && inner % run)
+        run--;
+    return run >= SHORTEST ? run : 0;
+}
+
 const ir_node *ops_lower_integer_product(ir_graph *g, const ir_node *n)
 {
-    const ir_node *a = centered(g, n, 0, 1);
+    const ir_node *a = centered(g, n, 0, 1), *b = centered(g, n, 1, 0);
+    int64_t run = exact_run(g, n, a, b);
 
-    return requantized(g, n, ops_multiply(g, a, centered(g, n, 1, 0), false));
+    if (!run)
+        return requantized(g, n, ops_multiply(g, a, b, false));
+
+    const sym *runs = ir_size(g, b->shape.dim[0]->low / run);
+    ir_shape shape = a->shape;
+    shape.dim[shape.rank - 1] = b->shape.dim[1];
+    a = ops_merge_axes(g, ops_cast(g, a, IR_F32), 0, shape.rank - 1);
+    a = ops_move_axis(g, ops_split_axis(g, n, a, 1, runs), 1, 0);
+    b = ops_split_axis(g, n, ops_cast(g, b, IR_F32), 0, runs);
+
+    const ir_node *sums = ops_reduce(g, OP_ADD, ops_cast(g, ops_contract(g, a, b), IR_I32), 1);
+    return requantized(g, n, ops_reshape(g, sums, &shape));
 }
 
 const ir_node *ops_lower_integer_conv(ir_graph *g, const ir_node *n)
