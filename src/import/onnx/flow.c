@@ -182,14 +182,15 @@ typedef struct {
     ir_nodes lists;
 } iteration;
 
-static void carry_states(const onnx_site *s, iteration *it, const onnx_value *initial, int count)
+static void carry_states(const onnx_site *s, iteration *it, int first, int count)
 {
     it->first_argument = it->arguments.count;
     it->states = count;
     for (int i = 0; i < count; i++) {
-        if (!initial[i].node)
+        const ir_node *initial = onnx_input(s, first + i);
+        if (!initial)
             onnx_reject(s, "it lacks the first value of state %d", i);
-        push(s, &it->arguments, initial[i], import_carry(&it->loop.nest, initial[i].node));
+        push(s, &it->arguments, s->in.at[first + i], import_carry(&it->loop.nest, initial));
     }
 }
 
@@ -235,8 +236,7 @@ void onnx_import_loop(onnx_site *s)
 
     push(s, &it.arguments, (onnx_value){0}, it.loop.step);
     push(s, &it.arguments, (onnx_value){0}, ops_integer(body, IR_BOOL, 1));
-    carry_states(s, &it, s->in.count > 2 ? s->in.at + 2 : NULL,
-                 s->in.count > 2 ? s->in.count - 2 : 0);
+    carry_states(s, &it, 2, s->in.count > 2 ? s->in.count - 2 : 0);
     import_body(s, &it);
     if (it.results.at[0].node->dtype != IR_BOOL)
         onnx_reject(s, "its body's condition is not bool");
@@ -282,7 +282,7 @@ static void scan(onnx_site *s, int scanned, const char *directions)
             onnx_move_axis(s->g, onnx_input(s, states + i), listed(s, "scan_input_axes", i), 0);
 
     iteration it = {onnx_start_loop(s->g, onnx_size_of_axis(s->g, sources[0], 0), NULL)};
-    carry_states(s, &it, s->in.at, states);
+    carry_states(s, &it, 0, states);
     for (int i = 0; i < scanned; i++) {
         const ir_node *place = onnx_place(&it.loop, listed(s, directions, i));
         push(s, &it.arguments, (onnx_value){0}, onnx_row_of(&it.loop, sources[i], place));

@@ -72,7 +72,7 @@ struct onnx_row {
     void (*import)(onnx_site *s); /* NULL for onnx_emit_outputs. */
     const char *formula;          /* Of OP_POINTWISE. */
     float defaults[2];
-    int since; /* The first opset with this meaning, unless older attributes tell them apart. */
+    int64_t since; /* The first opset with this meaning, unless attributes tell them apart. */
 };
 
 /* table.c */

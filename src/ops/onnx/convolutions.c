@@ -62,6 +62,7 @@ static const ir_node *taps_first(ir_graph *g, const ir_node *w)
     int last = w->shape.rank - 1;
     int64_t perm[IR_MAX_RANK] = {0};
 
+    ERROR_ASSERT(last >= 2 && last - 2 < BASE_COUNT(formats));
     for (int i = 0; i < last; i++)
         perm[i] = i + 2 <= last ? i + 2 : 1;
     return ops_tag(g, ops_transpose(g, w, perm), formats[last - 2], NULL);

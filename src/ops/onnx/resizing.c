@@ -139,7 +139,7 @@ static void scale_by(ir_graph *g, const ir_node *n, stretch *s, int64_t bits)
         ir_reject(g, n, "a scale must lie between 2^-15 and 2^15, but is %g", (double)scale);
 
     int64_t over = (int64_t)ldexp(scale, PLACES), under = INT64_C(1) << PLACES;
-    frexp(scale, &exponent);
+    frexpf(scale, &exponent);
 
     int64_t slack = word & ((1 << ROUND_NUMBER) - 1) ? INT64_C(1) << (PLACES + exponent - 25) : 0;
     int common = __builtin_ctzll((uint64_t)(over | under | slack));

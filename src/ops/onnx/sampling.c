@@ -35,6 +35,7 @@ static const ir_node *weighted_taps(ir_graph *g, sampler s, const ir_node *image
         ir_reject(g, NULL, "its image has no pixels");
     for (int i = 0; i < rank; i++) {
         const sym *size = image->shape.dim[1 + i];
+        ERROR_ASSERT(places[i]);
         const ir_node *x =
             ops_extend(g, s.mode == CUBIC ? places[i] : bring_inside(g, s, places[i], size), 4);
         const ir_node *at = OPS_MIXED(
@@ -222,8 +223,8 @@ const ir_node *ops_lower_roi_samples(ir_graph *g, const ir_node *n)
 const ir_node *ops_lower_roi_align(ir_graph *g, const ir_node *n)
 {
     const ir_node *x = ops_widen(g, n->in[0]), *rois = ops_need_operand(g, n, 1);
-    const ir_node *batch = ops_as_indices(g, ops_need_operand(g, n, 2)), *places[3], *used[2],
-                  *inside[2], *count = NULL;
+    const ir_node *batch = ops_as_indices(g, ops_need_operand(g, n, 2));
+    const ir_node *places[IR_MAX_RANK] = {0}, *used[2], *inside[2], *count = NULL;
     bool is_max = ops_choice(g, n, "mode", "avg max");
     ir_shape most = ops_operand(n, 3) ? ops_read_shape(g, n, ops_operand(n, 3)) : (ir_shape){0};
 
@@ -239,10 +240,10 @@ const ir_node *ops_lower_roi_align(ir_graph *g, const ir_node *n)
         in[2] = ops_extend(g, b.start, 5);
         in[3] = ops_extend(g, b.size, 5);
         in[4] = ops_extend(g, b.samples, 5);
-        places[1 + axis] =
+        places[axis] =
             ops_formula(g, "bin i start size k: start + bin * size + (i + 0.5) * size / k", in);
         used[axis] = ops_binary(g, OP_LT, in[1], in[4]);
-        inside[axis] = OPS_MIXED(g, "x size: x >= -1 & x <= size", {places[1 + axis]},
+        inside[axis] = OPS_MIXED(g, "x size: x >= -1 & x <= size", {places[axis]},
                                  {.size = x->shape.dim[2 + axis]});
         count = count ? ops_binary(g, OP_MUL, count, in[4]) : in[4];
     }
@@ -254,10 +255,10 @@ const ir_node *ops_lower_roi_align(ir_graph *g, const ir_node *n)
         OPS_FORMULA(g, "a b counts: a & b & counts", inside[0], inside[1], counts);
     ir_shape shape = reads->shape;
     x = ops_gather(g, ops_image_in(g, x), batch, 0, 0);
-    for (int axis = 1; axis < 3; axis++)
+    for (int axis = 0; axis < 2; axis++)
         places[axis] = ops_merge_axes(g, ops_broadcast(g, places[axis], &shape), 1, 5);
     x = ops_reduce(g, is_max ? OP_MAX : OP_ADD,
-                   weighted_taps(g, (sampler){LINEAR, BORDER}, x, places + 1), 1U << 2);
+                   weighted_taps(g, (sampler){LINEAR, BORDER}, x, places), 1U << 2);
     ir_shape_push(&shape, x->shape.dim[3]);
     x = ops_reshape(g, x, &shape);
     reads = ops_extend(g, reads, 6);
