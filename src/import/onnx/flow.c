@@ -190,6 +190,7 @@ static void carry_states(const onnx_site *s, iteration *it, int first, int count
         const ir_node *initial = onnx_input(s, first + i);
         if (!initial)
             onnx_reject(s, "it lacks the first value of state %d", i);
+        ERROR_ASSERT(s->in.at);
         push(s, &it->arguments, s->in.at[first + i], import_carry(&it->loop.nest, initial));
     }
 }
