@@ -91,7 +91,7 @@ static const plugin_condition *on_edge(analysis *a, tf_edge edge)
 {
     const plugin_node *source = &a->s->nodes[edge.node];
 
-    if (edge.port == TF_CONTROL || !plugin_is_switch(source->def) || source->def->input_count < 2)
+    if (edge.port == TF_CONTROL || !tf_is_switch(source->def) || source->def->input_count < 2)
         return source->condition;
 
     tf_edge predicate = plugin_origin(a->s, source->def->in[1]);
@@ -172,7 +172,7 @@ static const plugin_condition *merge(analysis *a, const tf_node *def)
     int count = 0;
 
     for (int i = 0; i < def->input_count; i++)
-        if (!plugin_is_back_edge(a->s->nodes[def->in[i].node].def))
+        if (!tf_is_back_edge(a->s->nodes[def->in[i].node].def))
             inputs[count++] = on_edge(a, def->in[i]);
     if (!count)
         return with_fresh(a, a->always);
@@ -204,16 +204,16 @@ static const plugin_condition *condition_of(analysis *a, const plugin_node *n)
     const tf_node *def = n->def;
     const plugin_condition *c = a->always;
 
-    if (plugin_is_merge(def)) {
+    if (tf_is_merge(def)) {
         c = merge(a, def);
     } else {
         for (int i = 0; i < def->input_count + def->control_count; i++)
-            if (!plugin_is_back_edge(a->s->nodes[def->in[i].node].def))
+            if (!tf_is_back_edge(a->s->nodes[def->in[i].node].def))
                 c = both(a, c, on_edge(a, def->in[i]));
     }
-    if (plugin_is_enter(def))
+    if (tf_is_enter(def))
         c = enter(a, def, c);
-    else if (plugin_is_exit(def))
+    else if (tf_is_exit(def))
         c = leave(a, c);
     if (c != a->always && (n->fed || plugin_is(def, "ControlTrigger")))
         return with_fresh(a, only_frames(a, c)); /* Alive even if its inputs are not. */

@@ -2,14 +2,14 @@
 #ifndef PLUGIN_DRAFT_H
 #define PLUGIN_DRAFT_H
 
-#include "import/tensorflow/graphdef.h"
+#include "import/tensorflow/topology.h"
 
 typedef struct {
     mem_text fields, controls;
     map awaited;
 } plugin_draft;
 
-typedef VEC(int) plugin_ints;
+typedef tf_ints plugin_ints;
 
 /* device may be NULL. */
 plugin_draft draft_new(mem_arena *arena, const char *name, const char *op, const char *device);

@@ -91,8 +91,7 @@ static tf_edge resolve(const writer *w, tf_edge edge)
         if (plugin_is(def, "IdentityN"))
             edge = def->in[edge.port];
         else if (w->r.spots[edge.node].opens || w->is_invariant[edge.node] ||
-                 plugin_is(def, "Identity") || plugin_is(def, "LoopCond") ||
-                 plugin_is_back_edge(def))
+                 plugin_is(def, "Identity") || plugin_is(def, "LoopCond") || tf_is_back_edge(def))
             edge = def->in[0];
         else
             break;

@@ -16,8 +16,8 @@ static bool can_fold(const plugin_survey *s, int node)
         return false;
     if (!def->input_count)
         return plugin_is(def, "Const");
-    if (plugin_is_switch(def) || plugin_is_merge(def) || plugin_is_enter(def) ||
-        plugin_is_exit(def) || plugin_is_back_edge(def))
+    if (tf_is_switch(def) || tf_is_merge(def) || tf_is_enter(def) ||
+        tf_is_exit(def) || tf_is_back_edge(def))
         return false;
     /* TensorFlow may lack the kernel for a format. */
     return !plugin_is_stateful(n) && !plugin_has_function(def) &&
@@ -117,7 +117,7 @@ static bool undoes_a_transpose(const plugin_survey *s, const tf_node *def)
 
     if (!plugin_is(inner->def, "Transpose") || inner->cluster || inner->fed ||
         inner->def->control_count || plugin_variable_of(s, inner->def->in[0]) ||
-        plugin_is_switch(s->nodes[inner->def->in[0].node].def))
+        tf_is_switch(s->nodes[inner->def->in[0].node].def))
         return false;
 
     int rank = read_permutation(s, inner->def->in[1], &first);

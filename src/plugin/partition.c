@@ -49,13 +49,13 @@ static void add_needs(player *p, int node)
         if (n->role >= ROLE_RELAY && source->role == ROLE_CONSTANT) {
             for (int k = 0; k < source->def->control_count; k++)
                 add_need(p, node, source->def->in[k].node);
-        } else if (!plugin_is_back_edge(source->def)) {
+        } else if (!tf_is_back_edge(source->def)) {
             add_need(p, node, n->def->in[i].node);
         }
-        if (plugin_is_exit(n->def) && source->condition->frame)
+        if (tf_is_exit(n->def) && source->condition->frame)
             add_need(p, node, s->count + source->condition->frame - 1);
     }
-    if ((plugin_is_enter(n->def) || plugin_is_back_edge(n->def)) && n->condition->frame)
+    if ((tf_is_enter(n->def) || tf_is_back_edge(n->def)) && n->condition->frame)
         add_need(p, s->count + n->condition->frame - 1, node);
 }
 

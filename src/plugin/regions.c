@@ -57,7 +57,7 @@ static const plugin_arm *arm_on_edge(const finder *f, tf_edge edge)
 {
     const plugin_spot *source = &f->r.spots[edge.node];
 
-    if (!source->opens || !plugin_is_switch(f->r.s->nodes[edge.node].def))
+    if (!source->opens || !tf_is_switch(f->r.s->nodes[edge.node].def))
         return source->arm;
     if (edge.port >= 0 && edge.port < source->opens->ways)
         return &source->opens->arms[edge.port];
@@ -72,7 +72,7 @@ static const plugin_arm *arm_of_inputs(const finder *f, const tf_node *def)
     const plugin_arm *arm = NULL;
 
     for (int i = 0; i < def->input_count + def->control_count; i++) {
-        if (plugin_is_back_edge(f->r.s->nodes[def->in[i].node].def))
+        if (tf_is_back_edge(f->r.s->nodes[def->in[i].node].def))
             continue;
 
         const plugin_arm *other = arm_on_edge(f, def->in[i]);
@@ -130,16 +130,6 @@ static void place_switch(finder *f, int node)
     spot->opens = *slot;
 }
 
-static bool is_loop_merge(const plugin_survey *s, const tf_node *def)
-{
-    if (!plugin_is_merge(def) || def->input_count != 2)
-        return false;
-
-    const tf_node *first = s->nodes[def->in[0].node].def;
-    return plugin_is_enter(first) && !tf_int(first, "is_constant", false) &&
-           plugin_is_back_edge(s->nodes[def->in[1].node].def);
-}
-
 /* Whether the Merge has one input from each way of the branch, and waits for nothing deeper. */
 static bool closes(const finder *f, const tf_node *def, const plugin_region *branch)
 {
@@ -168,7 +158,7 @@ static void place_merge(finder *f, int node)
     const plugin_arm *first = def->input_count ? arm_on_edge(f, def->in[0]) : NULL;
     plugin_region *region = region_of(first);
 
-    if (region && is_loop_merge(f->r.s, def)) {
+    if (region && tf_is_loop_merge(f->r.s->graph, def)) {
         spot->arm = first;
         VEC_PUSH(f->r.s->arena, &region->merges, node);
         if (arm_of_inputs(f, def) != first)
@@ -208,11 +198,11 @@ static void place(finder *f, int node)
 
     if (loop && is_trigger(def)) {
         place_trigger(f, node, loop);
-    } else if (plugin_is_enter(def)) {
+    } else if (tf_is_enter(def)) {
         place_enter(f, node);
-    } else if (plugin_is_switch(def) && def->input_count == 2) {
+    } else if (tf_is_switch(def) && def->input_count == 2) {
         place_switch(f, node);
-    } else if (plugin_is_merge(def)) {
+    } else if (tf_is_merge(def)) {
         place_merge(f, node);
     } else {
         spot->arm = arm_of_inputs(f, def);
@@ -222,7 +212,7 @@ static void place(finder *f, int node)
             plugin_leave_region(region_of(spot->arm));
         loop->pivot = node;
     }
-    if (plugin_is_exit(def) && def->input_count == 1) {
+    if (tf_is_exit(def) && def->input_count == 1) {
         loop = f->loops[s->nodes[def->in[0].node].condition->frame];
         if (!loop || !spot->arm || spot->arm != loop->arms || !f->r.spots[def->in[0].node].opens)
             plugin_leave_region(region_of(spot->arm));
@@ -242,28 +232,28 @@ static bool is_sound_edge(const plugin_regions *r, int reader, int input)
     const tf_node *source = s->nodes[edge.node].def;
     const plugin_spot *from = &r->spots[edge.node], *to = &r->spots[reader];
 
-    if (plugin_is_back_edge(source))
-        return is_loop_merge(s, def) && from->arm && from->arm->parent == to->arm &&
+    if (tf_is_back_edge(source))
+        return tf_is_loop_merge(s->graph, def) && from->arm && from->arm->parent == to->arm &&
                region_of(from->arm) == region_of(to->arm);
-    if (plugin_is_enter(source) && !tf_int(source, "is_constant", false))
-        return is_loop_merge(s, def);
-    if (plugin_is_merge(source) && edge.port > 0)
+    if (tf_is_enter(source) && !tf_int(source, "is_constant", false))
+        return tf_is_loop_merge(s->graph, def);
+    if (tf_is_merge(source) && edge.port > 0)
         return false;
     if (is_trigger(source))
-        return plugin_is_back_edge(def);
+        return tf_is_back_edge(def);
     if (!from->arm || !from->arm->region->is_loop || from->arm != from->arm->region->arms)
         return true;
 
     const plugin_region *loop = from->arm->region;
-    if (plugin_is_switch(source) && from->opens == loop)
-        return (edge.port == ARM_TEST) == plugin_is_exit(def);
-    if (plugin_is_switch(def) && to->opens == loop && input == 0)
-        return is_loop_merge(s, source);
+    if (tf_is_switch(source) && from->opens == loop)
+        return (edge.port == ARM_TEST) == tf_is_exit(def);
+    if (tf_is_switch(def) && to->opens == loop && input == 0)
+        return tf_is_loop_merge(s->graph, source);
     if (edge.port == TF_CONTROL || !is_within(to->arm, &loop->arms[ARM_BODY]))
         return true;
 
     int origin = plugin_origin(s, edge).node;
-    return r->spots[origin].arm != from->arm || is_loop_merge(s, s->nodes[origin].def) ||
+    return r->spots[origin].arm != from->arm || tf_is_loop_merge(s->graph, s->nodes[origin].def) ||
            s->nodes[origin].role == ROLE_CONSTANT;
 }
 
@@ -278,7 +268,7 @@ static void check_edges(const finder *f, int node, bool *has_user)
         has_user[def->in[i].node] = true;
         if (!is_sound)
             plugin_leave_region(source->closes ? source->closes : region_of(source->arm));
-        if (plugin_is_enter(def) && !is_within(spot->arm->parent, arm_on_edge(f, def->in[i]))) {
+        if (tf_is_enter(def) && !is_within(spot->arm->parent, arm_on_edge(f, def->in[i]))) {
             plugin_leave_region(spot->opens);
             plugin_leave_region(region_of(arm_on_edge(f, def->in[i])));
         }
@@ -292,7 +282,7 @@ static bool shares_condition(const plugin_regions *r, const plugin_node *n, cons
     const plugin_condition *base = r->s->nodes[region->pivot].condition;
     plugin_arm *own = &region->arms[arm - region->arms];
 
-    if (plugin_is_enter(n->def) && tf_int(n->def, "is_constant", false))
+    if (tf_is_enter(n->def) && tf_int(n->def, "is_constant", false))
         return true;
     for (int i = 0; i < n->def->input_count + n->def->control_count; i++)
         if (is_trigger(r->s->nodes[n->def->in[i].node].def))
@@ -307,14 +297,13 @@ static bool shares_condition(const plugin_regions *r, const plugin_node *n, cons
 
 static bool is_structure(const plugin_survey *s, const tf_node *def)
 {
-    bool carries_handle = plugin_is_switch(def) || tf_int(def, "is_constant", false);
+    bool carries_handle = tf_is_switch(def) || tf_int(def, "is_constant", false);
     int64_t type = tf_int(def, "T", tf_from_dtype(IR_BOOL));
 
     if (plugin_op_starts(def, "Ref") || plugin_excludes(s->options, def->op))
         return false;
-    return (plugin_is_switch(def) || plugin_is_merge(def) || plugin_is_enter(def) ||
-            plugin_is_exit(def) || plugin_is_back_edge(def) || plugin_is(def, "LoopCond") ||
-            plugin_is(def, "Identity")) &&
+    return (tf_is_switch(def) || tf_is_merge(def) || tf_is_enter(def) || tf_is_exit(def) ||
+            tf_is_back_edge(def) || plugin_is(def, "LoopCond") || plugin_is(def, "Identity")) &&
            (plugin_is_value_type(type) || (type == TF_TYPE_RESOURCE && carries_handle)) &&
            !tf_stays_outside(def);
 }

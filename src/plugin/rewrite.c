@@ -91,7 +91,7 @@ static void add_input(writer *w, plugin_draft *draft, const tf_node *reader, tf_
 {
     const site *at = site_of(w, edge.node);
 
-    if (at && plugin_is_merge(reader)) { /* It pays no heed to a dead control input. */
+    if (at && tf_is_merge(reader)) { /* It pays no heed to a dead control input. */
         const char *name = mem_format(w->s->arena, "%s/value_%d", at->name, w->relays++);
         write_relay(w, name, edge);
         draft_input(draft, name);
@@ -222,7 +222,7 @@ static void pass_gate(writer *w, gate *g, const plugin_cluster *cluster, tf_edge
 
     if (is_data && plugin_is_given(source))
         return;
-    if (!is_data || !plugin_is_switch(source->def)) {
+    if (!is_data || !tf_is_switch(source->def)) {
         await(w, &g->draft, edge.node);
         return;
     }

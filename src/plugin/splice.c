@@ -35,7 +35,7 @@ const char *splice_gate(plugin_splice *splice, const char *name, const char *dev
 
     /* A control edge cannot name one port of a Switch. */
     for (int i = 0; i < edges.count; i++)
-        if (edges.at[i].port != TF_CONTROL && plugin_is_switch(s->nodes[edges.at[i].node].def))
+        if (edges.at[i].port != TF_CONTROL && tf_is_switch(s->nodes[edges.at[i].node].def))
             VEC_PUSH(s->arena, &ports, edges.at[i]);
 
     plugin_draft draft = draft_new(s->arena, name, ports.count ? "IdentityN" : "NoOp", device);
@@ -49,7 +49,7 @@ const char *splice_gate(plugin_splice *splice, const char *name, const char *dev
     for (int i = 0; i < edges.count; i++) {
         const plugin_node *source = &s->nodes[edges.at[i].node];
         if (edges.at[i].port == TF_CONTROL ||
-            !(plugin_is_switch(source->def) || plugin_is_given(source)))
+            !(tf_is_switch(source->def) || plugin_is_given(source)))
             draft_control(&draft, source->def->name);
     }
     draft_finish(&draft, &splice->nodes);

@@ -19,42 +19,12 @@ typedef struct plugin_op {
 
 bool plugin_is(const tf_node *node, const char *op)
 {
-    return !strcmp(node->op, op);
+    return tf_is(node, op);
 }
 
 bool plugin_op_starts(const tf_node *node, const char *prefix)
 {
     return !strncmp(node->op, prefix, strlen(prefix));
-}
-
-static bool is_either_form(const tf_node *node, const char *op)
-{
-    return !strcmp(node->op + (plugin_op_starts(node, "Ref") ? strlen("Ref") : 0), op);
-}
-
-bool plugin_is_switch(const tf_node *node)
-{
-    return is_either_form(node, "Switch") || plugin_is(node, "_SwitchN");
-}
-
-bool plugin_is_merge(const tf_node *node)
-{
-    return is_either_form(node, "Merge");
-}
-
-bool plugin_is_enter(const tf_node *node)
-{
-    return is_either_form(node, "Enter");
-}
-
-bool plugin_is_exit(const tf_node *node)
-{
-    return is_either_form(node, "Exit");
-}
-
-bool plugin_is_back_edge(const tf_node *source)
-{
-    return is_either_form(source, "NextIteration");
 }
 
 bool plugin_is_stateful(const plugin_node *n)
@@ -214,38 +184,6 @@ static bool is_placed(const plugin_survey *s)
     return true;
 }
 
-/* Depth first, without recursion: chains are thousands of nodes long. */
-static bool sort_nodes(plugin_survey *s)
-{
-    enum { NEW, OPEN, DONE };
-    char *state = MEM_NEW(s->arena, char, s->count);
-    int *next_input = MEM_NEW(s->arena, int, s->count), *stack = MEM_NEW(s->arena, int, s->count);
-
-    for (int root = 0; root < s->count; root++) {
-        int depth = 0;
-        if (state[root] == NEW)
-            stack[depth++] = root;
-        while (depth) {
-            int node = stack[depth - 1];
-            const tf_node *def = s->nodes[node].def;
-            state[node] = OPEN;
-            if (next_input[node] == def->input_count + def->control_count) {
-                state[node] = DONE;
-                VEC_PUSH(s->arena, &s->order, node);
-                depth--;
-                continue;
-            }
-            int source = def->in[next_input[node]++].node;
-            if (state[source] == DONE || plugin_is_back_edge(s->nodes[source].def))
-                continue;
-            if (state[source] == OPEN)
-                return false;
-            stack[depth++] = source;
-        }
-    }
-    return true;
-}
-
 static plugin_ints listed_nodes(const plugin_survey *s, tf_list_size *measure, tf_list *list)
 {
     TF_Status *status = plugin_new_status(s->arena);
@@ -334,12 +272,12 @@ static bool carries_first_input(const plugin_survey *s, int node)
 {
     const tf_node *def = s->nodes[node].def;
 
-    if (!def->input_count || plugin_is_merge(def) || plugin_is_back_edge(def))
+    if (!def->input_count || tf_is_merge(def) || tf_is_back_edge(def))
         return false;
     if (plugin_type(s, (tf_edge){node, 0}) > PLUGIN_REF)
         return true;
     return !s->nodes[node].fed &&
-           (plugin_is(def, "Identity") || plugin_is_switch(def) || plugin_is_enter(def));
+           (plugin_is(def, "Identity") || tf_is_switch(def) || tf_is_enter(def));
 }
 
 bool plugin_survey_graph(plugin_survey *s)
@@ -348,7 +286,7 @@ bool plugin_survey_graph(plugin_survey *s)
     s->nodes = MEM_NEW(s->arena, plugin_node, s->count);
     for (int i = 0; i < s->count; i++)
         s->nodes[i] = (plugin_node){.def = &s->graph->nodes.at[i], .origin = {i, 0}};
-    if (!is_placed(s) || !sort_nodes(s))
+    if (!is_placed(s) || !tf_sort_nodes(s->arena, s->graph, &s->order))
         return false;
 
     s->versions = wire_find(s->graph->raw, TF_GRAPH_VERSIONS).raw;

@@ -135,12 +135,7 @@ wire_bytes plugin_rewrite(plugin_survey *s, wire_bytes call_config);
 
 bool plugin_is(const tf_node *node, const char *op);
 bool plugin_op_starts(const tf_node *node, const char *prefix);
-bool plugin_is_switch(const tf_node *node);
-bool plugin_is_merge(const tf_node *node);
-bool plugin_is_enter(const tf_node *node);
-bool plugin_is_exit(const tf_node *node);
-bool plugin_is_back_edge(const tf_node *source); /* NextIteration */
-bool plugin_is_stateful(const plugin_node *n);   /* As its op is declared. */
+bool plugin_is_stateful(const plugin_node *n); /* As its op is declared. */
 bool plugin_reads_only_shape(const tf_node *node);
 bool plugin_is_value_type(int64_t type); /* A cluster can hold it: a tensor's type, or a list's. */
 

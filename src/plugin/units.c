@@ -26,12 +26,12 @@ static void add_needs(player *p, int node)
 
     for (int i = 0; i < n->def->input_count + n->def->control_count; i++) {
         const plugin_node *source = &s->nodes[n->def->in[i].node];
-        if (!plugin_is_back_edge(source->def))
+        if (!tf_is_back_edge(source->def))
             add_need(p, node, n->def->in[i].node);
-        if (plugin_is_exit(n->def) && source->condition->frame)
+        if (tf_is_exit(n->def) && source->condition->frame)
             add_need(p, node, s->count + source->condition->frame - 1);
     }
-    if ((plugin_is_enter(n->def) || plugin_is_back_edge(n->def)) && n->condition->frame)
+    if ((tf_is_enter(n->def) || tf_is_back_edge(n->def)) && n->condition->frame)
         add_need(p, s->count + n->condition->frame - 1, node);
 }
 
