@@ -3,11 +3,13 @@
 #include "import/model.h"
 #include "import/onnx/model.h"
 #include "import/tensorflow/frozen.h"
+#include "import/tensorflow/saved_model.h"
 
 #include <string.h>
 
 /* The first that recognizes a file reads it. */
 static const import_format formats[] = {
+    {"a SavedModel", tf_is_saved_model, tf_read_saved_model},
     {"an ONNX model", onnx_recognizes, onnx_read},
     {"a frozen TensorFlow graph", tf_is_frozen_graph, tf_read_frozen_graph},
 };

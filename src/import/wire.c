@@ -7,7 +7,7 @@ static _Noreturn void malformed(const char *cause)
     error_raise(SW_INVALID_ARGUMENT, "malformed protocol buffer: %s", cause);
 }
 
-static wire_bytes take_bytes(wire_bytes *message, uint64_t length)
+wire_bytes wire_take(wire_bytes *message, uint64_t length)
 {
     if (length > message->length)
         malformed("a field runs past the end");
@@ -18,12 +18,12 @@ static wire_bytes take_bytes(wire_bytes *message, uint64_t length)
     return taken;
 }
 
-static uint64_t take_varint(wire_bytes *message)
+uint64_t wire_take_varint(wire_bytes *message)
 {
     uint64_t value = 0;
 
     for (int i = 0; i < LONGEST_VARINT; i++) {
-        uint8_t byte = (uint8_t)*take_bytes(message, 1).data;
+        uint8_t byte = (uint8_t)*wire_take(message, 1).data;
         value |= (uint64_t)(byte & 0x7f) << (7 * i);
         if (byte < 0x80)
             return value;
@@ -34,11 +34,11 @@ static uint64_t take_varint(wire_bytes *message)
 static uint64_t take_scalar(wire_bytes *message, wire_type type)
 {
     if (type == WIRE_VARINT)
-        return take_varint(message);
+        return wire_take_varint(message);
     if (type != WIRE_FIXED32 && type != WIRE_FIXED64)
         malformed("a field has an unknown type");
 
-    wire_bytes bytes = take_bytes(message, type == WIRE_FIXED32 ? 4 : 8);
+    wire_bytes bytes = wire_take(message, type == WIRE_FIXED32 ? 4 : 8);
     uint64_t value = 0;
     for (size_t i = 0; i < bytes.length; i++)
         value |= (uint64_t)(uint8_t)bytes.data[i] << (8 * i);
@@ -51,14 +51,14 @@ bool wire_next(wire_bytes *message, wire_field *field)
         return false;
 
     const char *start = message->data;
-    uint64_t tag = take_varint(message);
+    uint64_t tag = wire_take_varint(message);
     if (tag >> 3 == 0 || tag >> 3 > LARGEST_FIELD)
         malformed("a field has an impossible number");
 
     *field = (wire_field){.number = (int)(tag >> 3), .type = (wire_type)(tag & 7)};
     if (field->type == WIRE_BYTES) {
-        uint64_t length = take_varint(message);
-        field->bytes = take_bytes(message, length);
+        uint64_t length = wire_take_varint(message);
+        field->bytes = wire_take(message, length);
     } else {
         field->value = take_scalar(message, field->type);
     }

@@ -19,6 +19,10 @@ typedef struct {
     wire_bytes raw;   /* The whole field, with its tag. */
 } wire_field;
 
+/* These take bytes, or a number without a tag, off the front. */
+wire_bytes wire_take(wire_bytes *message, uint64_t length);
+uint64_t wire_take_varint(wire_bytes *message);
+
 /* Takes the next field off the message. Returns false at its end. */
 bool wire_next(wire_bytes *message, wire_field *field);
 

@@ -10,14 +10,6 @@
 
 enum { TENSOR_ALIGNMENT = 64 };
 
-static const char *twin_of(const tf_node *def)
-{
-    return plugin_is(def, "RandomUniform")          ? "StatelessRandomUniformV2"
-           : plugin_is(def, "RandomStandardNormal") ? "StatelessRandomNormalV2"
-           : plugin_is(def, "RandomUniformInt")     ? "StatelessRandomUniformIntV2"
-                                                    : NULL;
-}
-
 plugin_seeds plugin_seeds_of(const tf_node *def)
 {
     return (plugin_seeds){(uint64_t)tf_int(def, "seed", 0), (uint64_t)tf_int(def, "seed2", 0)};
@@ -25,7 +17,7 @@ plugin_seeds plugin_seeds_of(const tf_node *def)
 
 bool plugin_is_draw(const tf_node *def)
 {
-    return twin_of(def) != NULL;
+    return tf_twin_of(def) != NULL;
 }
 
 static bool are_set(plugin_seeds seeds)
@@ -60,7 +52,7 @@ bool plugin_has_seeds(const tf_node *def)
 
 plugin_draft plugin_draft_twin(mem_arena *arena, const tf_node *def)
 {
-    plugin_draft draft = draft_new(arena, def->name, twin_of(def), NULL);
+    plugin_draft draft = draft_new(arena, def->name, tf_twin_of(def), NULL);
 
     draft_number(&draft, "dtype", TF_VALUE_TYPE, tf_int(def, "dtype", tf_int(def, "Tout", 0)));
     draft_number(&draft, "Tshape", TF_VALUE_TYPE, tf_int(def, "T", 0));
@@ -128,7 +120,7 @@ plugin_draft plugin_start_draw(plugin_draw_writer *w, const tf_node *def, const 
     draft_input(&twin, write_state(w, 1));
     draft_input(&twin, write_state(w, 2));
     draft_input(&twin, name);
-    draft_constant(&algorithm, &(ir_tensor){IR_I32, .data = &(int32_t){PLUGIN_PHILOX}});
+    draft_constant(&algorithm, &(ir_tensor){IR_I32, .data = &(int32_t){TF_PHILOX}});
     draft_finish(&algorithm, w->graph);
     if (plugin_has_seeds(def))
         write_size(w, def);
@@ -236,8 +228,7 @@ void plugin_generators_finish(plugin_generators *generators, TF_Tensor *const *o
             continue;
 
         uint64_t word = *(const uint64_t *)tf.TensorData(*outputs++);
-        uint64_t blocks =
-            own->is_carried ? word - own->counter[0] : word * PLUGIN_BLOCKS_PER_ELEMENT;
+        uint64_t blocks = own->is_carried ? word - own->counter[0] : word * TF_BLOCKS_PER_ELEMENT;
         own->counter[0] += blocks;
         own->counter[1] += own->counter[0] < blocks;
     }

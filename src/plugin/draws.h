@@ -6,10 +6,8 @@
 #ifndef PLUGIN_DRAWS_H
 #define PLUGIN_DRAWS_H
 
+#include "import/tensorflow/twins.h"
 #include "plugin/survey.h"
-
-/* TensorFlow moves a counter on by this many blocks for each element, however few it used. */
-enum { PLUGIN_BLOCKS_PER_ELEMENT = 256, PLUGIN_PHILOX = 1 };
 
 typedef struct {
     uint64_t seed, seed2; /* Both 0 if the op is not seeded. */

@@ -372,7 +372,7 @@ static void add_effect(writer *w, sheet *on, const char *name)
 static void move_counter(writer *w, sheet *on, int node)
 {
     const char *owner = def_of(w, node)->name, *made[3];
-    uint64_t step[] = {PLUGIN_BLOCKS_PER_ELEMENT, 0};
+    uint64_t step[] = {TF_BLOCKS_PER_ELEMENT, 0};
     tf_edge drawn = {node, 0}, counter = state_of_node(w, node, STATE_VALUE);
     int word = tf_from_dtype(IR_U64);
 
@@ -405,7 +405,7 @@ static void write_draw(writer *w, sheet *on, int node)
 {
     const tf_node *def = def_of(w, node);
     plugin_draft twin = plugin_draft_twin(w->s->arena, def);
-    int32_t algorithm = PLUGIN_PHILOX;
+    int32_t algorithm = TF_PHILOX;
 
     draft_input(&twin, value_of(w, on, def->in[0]));
     draft_input(&twin, value_of(w, on, state_of_node(w, node, STATE_KEY)));

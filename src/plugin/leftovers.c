@@ -16,8 +16,8 @@ static bool can_fold(const plugin_survey *s, int node)
         return false;
     if (!def->input_count)
         return plugin_is(def, "Const");
-    if (tf_is_switch(def) || tf_is_merge(def) || tf_is_enter(def) ||
-        tf_is_exit(def) || tf_is_back_edge(def))
+    if (tf_is_switch(def) || tf_is_merge(def) || tf_is_enter(def) || tf_is_exit(def) ||
+        tf_is_back_edge(def))
         return false;
     /* TensorFlow may lack the kernel for a format. */
     return !plugin_is_stateful(n) && !plugin_has_function(def) &&

@@ -61,8 +61,37 @@ const char *tf_refuse_mirror_mode(const tf_node *node)
     return is_known ? NULL : "its mode is unknown";
 }
 
+static const ir_node *lasting_tensor(const tf_site *s, ir_tensor tensor)
+{
+    size_t size = (size_t)(ir_tensor_count(&tensor) * ir_dtype_size(tensor.dtype));
+
+    tensor.data = mem_copy(s->g->context->lasting, tensor.data, size);
+    return ops_tensor(s->g, &tensor);
+}
+
+/* The repeated element is a fill or a padding, so that loading allocates no more than was read. */
+static const ir_node *import_shortened(const tf_site *s, ir_tensor header, ir_tensor listed)
+{
+    int64_t count = listed.dim[0], widths[] = {0, ir_tensor_count(&header) - count};
+    char *last = (char *)listed.data + (count - 1) * ir_dtype_size(listed.dtype);
+    const ir_node *shape = lasting_tensor(s, (ir_tensor){IR_I64, 1, {header.rank}, header.dim});
+    const ir_node *in[3] = {[2] = lasting_tensor(s, (ir_tensor){listed.dtype, .data = last})};
+
+    if (count == 1)
+        return ops_emit(s->g, OP_FILL, 2, (const ir_node *[]){shape, in[2]}, 0, NULL);
+    in[0] = ops_tensor(s->g, &listed);
+    in[1] = lasting_tensor(s, (ir_tensor){IR_I64, 2, {1, 2}, widths});
+    in[0] = ops_emit(s->g, OP_PAD, 3, in, 0, NULL);
+    return ops_emit(s->g, OP_RESHAPE_TO, 2, (const ir_node *[]){in[0], shape}, 0, NULL);
+}
+
 const ir_node *tf_import_const(tf_site *s)
 {
+    ir_tensor header, listed;
+    if (s->graph->source &&
+        tf_read_shortened(s->g->context->lasting, const_value(s->node), &header, &listed))
+        return import_shortened(s, header, listed);
+
     ir_tensor *tensor = MEM_NEW(s->g->context->lasting, ir_tensor, 1);
     *tensor = tf_const_value(s->g->context->lasting, s->graph, s->node);
     VEC_PUSH(arena_of(s), &s->attrs, (ir_attr){"value", IR_ATTR_TENSOR, .tensor = tensor});

@@ -4,14 +4,19 @@
 
 #include <string.h>
 
-static tf_attr one_number(mem_arena *arena, const char *name, tf_attr_kind kind, int64_t value)
+tf_attr tf_number_attr(mem_arena *arena, const char *name, tf_attr_kind kind, int64_t value)
 {
     return (tf_attr){name, kind, .count = 1, .ints = mem_copy(arena, &value, sizeof value)};
 }
 
+tf_attr tf_type_attr(mem_arena *arena, const char *name, ir_dtype dtype)
+{
+    return tf_number_attr(arena, name, TF_ATTR_TYPE, tf_from_dtype(dtype));
+}
+
 tf_node tf_argument(mem_arena *arena, const char *name, int index)
 {
-    tf_attr attr = one_number(arena, "index", TF_ATTR_INT, index);
+    tf_attr attr = tf_number_attr(arena, "index", TF_ATTR_INT, index);
 
     return (tf_node){name, "_Arg", "", .attr_count = 1,
                      .attrs = mem_copy(arena, &attr, sizeof attr)};
@@ -36,7 +41,7 @@ const import_mapping *tf_find_mapping(const tf_graph *graph, const tf_node *node
 }
 
 /* False for a value that an ir_attr cannot hold. */
-static bool to_ir_attr(mem_arena *arena, const tf_attr *from, ir_attr *to)
+static bool to_ir_attr(mem_arena *arena, const tf_graph *graph, const tf_attr *from, ir_attr *to)
 {
     const char *name = mem_format(arena, "%s", from->name);
     bool is_one = !from->is_list && from->count == 1;
@@ -49,7 +54,7 @@ static bool to_ir_attr(mem_arena *arena, const tf_attr *from, ir_attr *to)
         if (tf_to_dtype((int64_t)wire_find(from->bytes[0], TF_TENSOR_DTYPE).value) == IR_NONE)
             return false;
 
-        ir_tensor value = tf_read_tensor(arena, from->bytes[0]);
+        ir_tensor value = tf_tensor_value(arena, graph, name, from->bytes[0]);
         *to = (ir_attr){name, IR_ATTR_TENSOR, .tensor = mem_copy(arena, &value, sizeof value)};
         return true;
     }
@@ -69,7 +74,7 @@ ir_nodes tf_import_mapped(const import_mapping *mapping, const tf_site *s)
     for (const tf_attr *from = s->node->attrs; from < s->node->attrs + s->node->attr_count;
          from++) {
         ir_attr to;
-        if (from->name[0] != '_' && to_ir_attr(arena, from, &to))
+        if (from->name[0] != '_' && to_ir_attr(arena, s->graph, from, &to))
             VEC_PUSH(arena, &attrs, to);
     }
     for (int i = 0; i < s->control.count; i++)
@@ -86,7 +91,6 @@ typedef struct {
     map seen; /* Functions by their address, and refusals by their text. */
     VEC(const tf_graph *) graphs;
     mem_text ops, details;
-    bool has_variables;
 } survey;
 
 static bool is_new(survey *s, const void *key, size_t length)
@@ -126,13 +130,12 @@ static void judge(survey *s, const tf_graph *graph, const tf_node *node)
         (is_flow && add_functions(s, graph, node)))
         return;
     if (tf_supports(s->arena, graph, node, &support, &reason)) {
-        if (!support.variables)
+        if (!tf_takes_handles(node, &support))
             return;
         reason = "it updates a variable";
     }
     if (!is_new(s, node->op, strlen(node->op)))
         return;
-    s->has_variables |= !strncmp(node->op, "Variable", 8) || !strcmp(node->op, "VarHandleOp");
     mem_text_format(&s->ops, "%s%.100s", s->ops.length ? ", " : "", node->op);
     if (is_flow || tf_find_row(node->op, strlen(node->op)))
         mem_text_format(&s->details, "\n  %.200s (%s): %s", node->name, node->op, reason);
@@ -146,8 +149,6 @@ void tf_need_support(mem_arena *arena, const tf_graph *graph)
     for (int i = 0; i < s.graphs.count; i++)
         for (int k = 0; k < s.graphs.at[i]->nodes.count; k++)
             judge(&s, s.graphs.at[i], &s.graphs.at[i]->nodes.at[k]);
-    if (s.has_variables)
-        mem_text_format(&s.details, "\n  It has variables: freeze it, or use its SavedModel.");
     if (s.ops.length)
         error_raise(SW_UNSUPPORTED, "the engine lacks these ops: %s%s", s.ops.data,
                     s.details.length ? s.details.data : "");
@@ -160,9 +161,9 @@ static tf_attr from_ir_attr(ir_graph *g, const import_call *call, const ir_attr 
     mem_arena *arena = g->context->scratch;
 
     switch (attr->kind) {
-    case IR_ATTR_INT: return one_number(arena, attr->name, TF_ATTR_INT, attr->i);
+    case IR_ATTR_INT: return tf_number_attr(arena, attr->name, TF_ATTR_INT, attr->i);
     case IR_ATTR_DTYPE:
-        return one_number(arena, attr->name, TF_ATTR_TYPE, tf_from_dtype(attr->dtype));
+        return tf_number_attr(arena, attr->name, TF_ATTR_TYPE, tf_from_dtype(attr->dtype));
     case IR_ATTR_FLOAT: return (tf_attr){attr->name, TF_ATTR_FLOAT, false, 1, .floats = &attr->f};
     case IR_ATTR_STRING: {
         wire_bytes text = {attr->string, strlen(attr->string)};
@@ -228,7 +229,8 @@ ir_nodes tf_emit_call(ir_graph *g, const import_call *call)
     for (int i = 0; i < call->attr_count; i++)
         attrs[i] = from_ir_attr(g, call, &call->attrs[i]);
     if (row->outputs && strchr(row->outputs, 'U') && !tf_find_attr(&a.node, "U"))
-        attrs[a.node.attr_count++] = one_number(arena, "U", TF_ATTR_TYPE, tf_from_dtype(IR_F32));
+        attrs[a.node.attr_count++] =
+            tf_number_attr(arena, "U", TF_ATTR_TYPE, tf_from_dtype(IR_F32));
 
     /* These two are the types of outputs alone. */
     const char *type = row->type ? row->type : "T";
@@ -248,7 +250,7 @@ ir_nodes tf_emit_call(ir_graph *g, const import_call *call)
         if (tried >> dtype & 1)
             continue;
         tried |= 1U << dtype;
-        *guess = one_number(arena, type, TF_ATTR_TYPE, tf_from_dtype(dtype));
+        *guess = tf_number_attr(arena, type, TF_ATTR_TYPE, tf_from_dtype(dtype));
         if (error_catch(import_alone, &a, &error))
             return a.results;
         if (error.status == SW_OUT_OF_MEMORY)

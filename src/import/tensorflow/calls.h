@@ -4,6 +4,17 @@
 
 #include "import/tensorflow/table.h"
 
+tf_attr tf_number_attr(mem_arena *arena, const char *name, tf_attr_kind kind, int64_t value);
+tf_attr tf_type_attr(mem_arena *arena, const char *name, ir_dtype dtype);
+
+/* A bool on an optimizer's op that has been given its variables' values in place of handles. */
+#define TF_ON_VALUES "_spotweld_on_values"
+
+static inline bool tf_takes_handles(const tf_node *node, const tf_support *support)
+{
+    return support->variables && !tf_int(node, TF_ON_VALUES, false);
+}
+
 /* The `_Arg` and `_Retval` nodes of a graph for tf_import_function. */
 tf_node tf_argument(mem_arena *arena, const char *name, int index);
 tf_node tf_result(mem_arena *arena, const char *name, int index, tf_edge value);

@@ -393,7 +393,7 @@ static const char *refuse_inside(mem_arena *arena, const tf_graph *function, con
         return tf_refuse_flow(arena, flow, function, node, depth, support);
     if (!tf_supports(arena, function, node, support, &reason))
         return reason;
-    if (support->variables)
+    if (tf_takes_handles(node, support))
         return "it updates a variable";
 
     const char *outputs = tf_find_row(node->op, strlen(node->op))->outputs;
@@ -451,6 +451,10 @@ ir_nodes tf_import_flow(const tf_flow_row *row, tf_site *s, const tf_support *su
     for (int i = 0; i < s->control.count; i++)
         VEC_PUSH(j.arena, &j.g->effects, s->control.at[i]);
     row->import(&j);
+
+    /* Those that flatten.c writes declare no types. */
+    if (row->functions[0] && !tf_find_attr(s->node, row->outputs[0]))
+        return j.results;
 
     bool fits = j.results.count == support->output_count;
     for (int i = 0; fits && i < j.results.count; i++)

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Of the last element that a tensor lists. */
+enum { FEW_REPEATS = 1024, MOST_REPEATS = 1 << 16 };
+
 /* Each type's DataType number, and the TensorProto field that lists its elements. */
 static const struct {
     int number, field;
@@ -164,7 +167,7 @@ tf_edge tf_read_edge(const tf_graph *graph, const tf_node *node, wire_bytes inpu
         size_t length = (size_t)(colon - name.data);
         edge.node = tf_graph_find(graph, name.data, length);
         if (edge.node >= 0)
-            edge.port += tf_first_port(graph->nodes.at[edge.node].op,
+            edge.port += tf_first_port(graph, &graph->nodes.at[edge.node],
                                        (wire_bytes){colon + 1, name.length - length - 1});
     }
     if (edge.node < 0)
@@ -311,17 +314,41 @@ static void store_bits(char *element, size_t size, uint64_t bits)
     memcpy(element, &narrow, size);
 }
 
-static void read_elements(wire_bytes proto, const ir_tensor *tensor, size_t count)
+/* Returns how many are listed, up to `count`. Stores them if the tensor has data. */
+static size_t read_elements(wire_bytes proto, const ir_tensor *tensor, size_t count)
 {
     size_t size = (size_t)ir_dtype_size(tensor->dtype), listed = 0;
     wire_field field;
     uint64_t bits;
 
     while (wire_next(&proto, &field))
-        while (field.number == types[tensor->dtype].field && listed < count &&
-               wire_next_scalar(&field, types[tensor->dtype].encoding, &bits))
-            store_bits((char *)tensor->data + size * listed++, size, bits);
-    repeat_last(tensor->data, size, listed, count);
+        for (; field.number == types[tensor->dtype].field && listed < count &&
+               wire_next_scalar(&field, types[tensor->dtype].encoding, &bits);
+             listed++)
+            if (tensor->data)
+                store_bits((char *)tensor->data + size * listed, size,
+                           tensor->dtype == IR_BOOL ? bits != 0 : bits);
+    return listed;
+}
+
+static ir_dtype dtype_of(wire_bytes tensor)
+{
+    return tf_to_dtype((int64_t)wire_find(tensor, TF_TENSOR_DTYPE).value);
+}
+
+bool tf_read_shortened(mem_arena *arena, wire_bytes tensor, ir_tensor *header, ir_tensor *listed)
+{
+    *header = (ir_tensor){dtype_of(tensor)};
+    if (header->dtype == IR_NONE || wire_find(tensor, TF_TENSOR_CONTENT).bytes.length)
+        return false;
+
+    size_t count = read_tensor_shape(tensor, header), given = read_elements(tensor, header, count);
+    if (count - given <= FEW_REPEATS)
+        return false;
+    *listed = (ir_tensor){header->dtype, 1, {given ? (int64_t)given : 1}};
+    listed->data = mem_alloc(arena, given + !given, (size_t)ir_dtype_size(header->dtype));
+    read_elements(tensor, listed, given);
+    return true;
 }
 
 ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor)
@@ -342,7 +369,7 @@ ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor)
     if (content.length)
         memcpy(result.data, content.data, content.length);
     else
-        read_elements(tensor, &result, count);
+        repeat_last(result.data, size, read_elements(tensor, &result, count), count);
 
     uint8_t *flags = result.data;
     for (size_t i = 0; result.dtype == IR_BOOL && i < count; i++)
@@ -350,17 +377,31 @@ ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor)
     return result;
 }
 
+ir_tensor tf_tensor_value(mem_arena *arena, const tf_graph *graph, const char *name,
+                          wire_bytes tensor)
+{
+    wire_bytes content = wire_find(tensor, TF_TENSOR_CONTENT).bytes;
+    ir_tensor header = {dtype_of(tensor)};
+
+    if (!graph->source || header.dtype == IR_NONE)
+        return tf_read_tensor(arena, tensor);
+
+    size_t count = read_tensor_shape(tensor, &header);
+    if (content.length)
+        return import_weight(graph->source, name, &header, content);
+    if (count > tensor.length + MOST_REPEATS)
+        error_raise(SW_UNSUPPORTED, "%.200s has %zu elements, far more than the file holds", name,
+                    count);
+    return tf_read_tensor(arena, tensor);
+}
+
 ir_tensor tf_const_value(mem_arena *arena, const tf_graph *graph, const tf_node *node)
 {
     const tf_attr *value = tf_find_attr(node, "value");
     wire_bytes proto = value && value->kind == TF_ATTR_TENSOR ? value->bytes[0] : (wire_bytes){0};
-    wire_bytes content = wire_find(proto, TF_TENSOR_CONTENT).bytes;
-    ir_tensor header = {.dtype = tf_to_dtype((int64_t)wire_find(proto, TF_TENSOR_DTYPE).value)};
 
-    if (!graph->source || !content.length || header.dtype == IR_NONE)
-        return tf_read_tensor(arena, proto);
-    read_tensor_shape(proto, &header);
-    return import_weight(graph->source, node->name, &header, content);
+    return value && value->tensor ? *value->tensor
+                                  : tf_tensor_value(arena, graph, node->name, proto);
 }
 
 /* As content, strings are all their lengths and then all their bytes. */
@@ -390,7 +431,8 @@ int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **stri
     size_t count = read_tensor_shape(tensor, &shape), listed = 0;
     wire_field field;
 
-    if (wire_find(tensor, TF_TENSOR_DTYPE).value != TF_TYPE_STRING || count > INT32_MAX)
+    if (wire_find(tensor, TF_TENSOR_DTYPE).value != TF_TYPE_STRING || count > INT32_MAX ||
+        count > tensor.length + MOST_REPEATS)
         error_raise(SW_INVALID_ARGUMENT, "a constant is not a list of strings");
 
     wire_bytes *found = MEM_NEW(arena, wire_bytes, count);

@@ -21,7 +21,7 @@ enum {
     TF_LIST_FUNCTION, /* The one field that a ListValue numbers differently. */
     TF_VALUE_FUNCTION,
 };
-enum { TF_LIBRARY_FUNCTION = 1 };
+enum { TF_LIBRARY_FUNCTION = 1, TF_CALLED_NAME = 1 }; /* The second is of a NameAttrList. */
 enum { TF_FUNCTION_SIGNATURE = 1, TF_FUNCTION_NODE = 3, TF_FUNCTION_RET, TF_FUNCTION_ATTR };
 enum { TF_FUNCTION_CONTROL_RET = 6 };
 enum { TF_SIGNATURE_NAME = 1, TF_SIGNATURE_INPUT, TF_SIGNATURE_OUTPUT };
@@ -31,6 +31,7 @@ enum { TF_TENSOR_DTYPE = 1, TF_TENSOR_SHAPE, TF_TENSOR_CONTENT = 4, TF_TENSOR_ST
 
 /* DataType numbers that have no ir_dtype. */
 enum { TF_TYPE_STRING = 7, TF_TYPE_RESOURCE = 20, TF_TYPE_VARIANT };
+enum { TF_TYPE_REF = 100 }; /* A ref's number is its base type's plus this. */
 
 typedef enum {
     TF_ATTR_OTHER, /* A placeholder, or nothing. */
@@ -54,6 +55,7 @@ typedef struct {
     const double *floats;
     const wire_bytes *bytes; /* Strings; serialized shapes, tensors and NameAttrLists. */
     wire_bytes raw;          /* The serialized AttrValue. */
+    const ir_tensor *tensor; /* If not NULL, the value of a Const that stands for a variable. */
 } tf_attr;
 
 enum { TF_CONTROL = -1 };
@@ -102,7 +104,14 @@ int tf_read_shape(wire_bytes shape, int64_t *dims);
 /* Copies a TensorProto into the arena. Raises SW_UNSUPPORTED for a type or rank that we lack. */
 ir_tensor tf_read_tensor(mem_arena *arena, wire_bytes tensor);
 
-/* The value of a Const node, in the arena; but if the graph has a source, it may stay there. */
+/* The last element that a TensorProto lists stands for all that follow. If those are many, this
+ * gives the tensor's dimensions, and the listed elements as a vector of at least one. */
+bool tf_read_shortened(mem_arena *arena, wire_bytes tensor, ir_tensor *header, ir_tensor *listed);
+
+/* A TensorProto of the graph, or the value of a Const node, in the arena. But if the graph has a
+ * source it may stay there, and one that is far larger than its bytes is refused. */
+ir_tensor tf_tensor_value(mem_arena *arena, const tf_graph *graph, const char *name,
+                          wire_bytes tensor);
 ir_tensor tf_const_value(mem_arena *arena, const tf_graph *graph, const tf_node *node);
 
 /* The elements of a TensorProto of strings. Returns their number. */
@@ -113,6 +122,15 @@ int tf_read_strings(mem_arena *arena, wire_bytes tensor, const wire_bytes **stri
 /* Adds a serialized FunctionDef, which is borrowed, unless the library has one of that name.
  * tf_graph_read adds those of the GraphDef. */
 void tf_add_function(mem_arena *arena, tf_graph *graph, wire_bytes function);
+
+/* Adds a function that has no FunctionDef. */
+void tf_add_graph(mem_arena *arena, tf_graph *graph, const char *name, const tf_graph *function);
+
+/* Adds the OpDefs of a serialized OpList, which is borrowed, for the names of their outputs. */
+void tf_add_op_list(mem_arena *arena, tf_graph *graph, wire_bytes list);
+
+/* The graph's library, which is made if it has none. */
+struct tf_library *tf_library_of(mem_arena *arena, tf_graph *graph);
 
 /* The library's FunctionDef of that name, unread; empty if there is none. */
 wire_bytes tf_function_bytes(const tf_graph *graph, wire_bytes name);
@@ -126,7 +144,8 @@ wire_bytes tf_function_name(const tf_node *node, const char *attr, int i);
  * `index` and `T`. None of the added nodes has `raw`.
  *
  * An input of the body is "argument", "node:output:i", or as in a GraphDef. The names of outputs
- * are known for the ops that tf_names_outputs accepts; any other is taken to be the op's first. */
+ * are known for the ops that tf_names_outputs accepts or that the library defines; any other is
+ * taken to be the op's first. */
 const tf_graph *tf_find_function(const tf_graph *graph, wire_bytes name);
 bool tf_names_outputs(const char *op);
 
@@ -134,7 +153,7 @@ bool tf_names_outputs(const char *op);
 void tf_graph_link(mem_arena *arena, tf_graph *graph);
 tf_edge tf_read_edge(const tf_graph *graph, const tf_node *reader, wire_bytes input);
 
-/* The port at which the op's output of that name starts. */
-int tf_first_port(const char *op, wire_bytes output);
+/* The port at which the node's output of that name starts. */
+int tf_first_port(const tf_graph *graph, const tf_node *node, wire_bytes output);
 
 #endif

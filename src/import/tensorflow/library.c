@@ -10,6 +10,7 @@ typedef struct {
 
 typedef struct tf_library {
     map by_name;
+    map ops; /* Their OpDefs. */
 } tf_library;
 
 /* A FunctionDef names a node's outputs as the op's definition does, and a GraphDef has no such
@@ -44,6 +45,7 @@ static const struct {
     {"BasicLSTMCellCStateGrad", "dgate dct_1"},
     {"BasicLSTMCellWeightGrad", "dw db"},
     {"BasicLSTMCellInputGrad", "dxt dht"},
+    {"TensorArrayV3", "handle flow"},
     {"Switch", "output_false output_true"},
     {"Merge", "output value_index"},
 };
@@ -73,10 +75,51 @@ bool tf_names_outputs(const char *op)
     return outputs_of(op);
 }
 
-int tf_first_port(const char *op, wire_bytes output)
+/* The OpDef of a function or of a listed op; empty if there is none. */
+static wire_bytes definition_of(const tf_graph *graph, const char *op)
 {
-    const char *names = outputs_of(op);
-    int port = names ? place_among(names, output) : 0;
+    wire_bytes name = {op, strlen(op)};
+    const wire_bytes *listed =
+        graph->library ? map_get(&graph->library->ops, op, name.length) : NULL;
+
+    return listed ? *listed
+                  : wire_find(tf_function_bytes(graph, name), TF_FUNCTION_SIGNATURE).bytes;
+}
+
+/* -1 if the op has no such output. An output may be a list, whose length an attribute gives. */
+static int defined_port(const tf_graph *graph, const tf_node *node, wire_bytes definition,
+                        wire_bytes output)
+{
+    enum { NUMBER_ATTR = 5, TYPES_ATTR, MOST_PORTS = 1 << 24 };
+    mem_arena *arena = graph->library->ops.arena;
+    int64_t port = 0;
+
+    for (wire_field field; port < MOST_PORTS && wire_next(&definition, &field);) {
+        if (field.number != TF_SIGNATURE_OUTPUT)
+            continue;
+
+        wire_bytes name = wire_find(field.bytes, TF_ARGUMENT_NAME).bytes;
+        if (name.length == output.length &&
+            (!name.length || !memcmp(name.data, output.data, name.length)))
+            return (int)port;
+
+        wire_bytes number = wire_find(field.bytes, NUMBER_ATTR).bytes;
+        name = number.length ? number : wire_find(field.bytes, TYPES_ATTR).bytes;
+        const tf_attr *attr =
+            name.length ? tf_find_attr(node, mem_string(arena, name.data, name.length)) : NULL;
+        int64_t count = !attr ? 1 : number.length && attr->ints ? *attr->ints : attr->count;
+        port += count < 0 || count > MOST_PORTS ? MOST_PORTS : count;
+    }
+    return -1;
+}
+
+int tf_first_port(const tf_graph *graph, const tf_node *node, wire_bytes output)
+{
+    const char *op = node->op, *names = outputs_of(op);
+    wire_bytes definition = names ? (wire_bytes){0} : definition_of(graph, op);
+    int port = names               ? place_among(names, output)
+               : definition.length ? defined_port(graph, node, definition, output)
+                                   : 0;
 
     if (port < 0)
         error_raise(SW_INVALID_ARGUMENT, "%s has no output '%.*s'", op, (int)output.length,
@@ -84,15 +127,36 @@ int tf_first_port(const char *op, wire_bytes output)
     return port;
 }
 
+tf_library *tf_library_of(mem_arena *arena, tf_graph *graph)
+{
+    if (!graph->library)
+        graph->library = mem_copy(arena, &(tf_library){{arena}, {arena}}, sizeof(tf_library));
+    return graph->library;
+}
+
+void tf_add_graph(mem_arena *arena, tf_graph *graph, const char *name, const tf_graph *made)
+{
+    function *f = mem_copy(arena, &(function){.graph = made}, sizeof *f);
+
+    *map_slot(&tf_library_of(arena, graph)->by_name, name, strlen(name)) = f;
+}
+
+void tf_add_op_list(mem_arena *arena, tf_graph *graph, wire_bytes list)
+{
+    for (wire_field field; wire_next(&list, &field);) {
+        wire_bytes name = wire_find(field.bytes, TF_SIGNATURE_NAME).bytes;
+        void *kept = mem_copy(arena, &field.bytes, sizeof field.bytes);
+        if (name.length)
+            *map_slot(&tf_library_of(arena, graph)->ops, name.data, name.length) = kept;
+    }
+}
+
 void tf_add_function(mem_arena *arena, tf_graph *graph, wire_bytes raw)
 {
     wire_bytes signature = wire_find(raw, TF_FUNCTION_SIGNATURE).bytes;
     wire_bytes name = wire_find(signature, TF_SIGNATURE_NAME).bytes;
 
-    if (!graph->library) {
-        graph->library = MEM_NEW(arena, tf_library, 1);
-        graph->library->by_name.arena = arena;
-    }
+    tf_library_of(arena, graph);
     if (name.length && !map_get(&graph->library->by_name, name.data, name.length)) {
         function *f = mem_copy(arena, &(function){raw}, sizeof *f);
         *map_slot(&graph->library->by_name, name.data, name.length) = f;
@@ -110,12 +174,11 @@ wire_bytes tf_function_bytes(const tf_graph *graph, wire_bytes name)
 
 wire_bytes tf_function_name(const tf_node *node, const char *attr, int i)
 {
-    enum { NAME_FIELD = 1 }; /* Of a NameAttrList. */
     const tf_attr *found = tf_find_attr(node, attr);
 
     if (!found || found->kind != TF_ATTR_FUNCTION || i >= found->count)
         return (wire_bytes){0};
-    return wire_find(found->bytes[i], NAME_FIELD).bytes;
+    return wire_find(found->bytes[i], TF_CALLED_NAME).bytes;
 }
 
 static tf_node boundary_node(mem_arena *arena, const char *op, const char *name, int index,
