@@ -83,7 +83,7 @@ def test_every_op_without_its_default_attributes(tmp_path):
         inputs = {f"x{i}": x for i, x in enumerate(traced.inputs)}
         outputs = {f"y{i}": y for i, y in enumerate(traced.outputs)}
         signature = v1.saved_model.predict_signature_def(inputs, outputs)
-    meta = v1.train.export_meta_graph(graph=traced.graph, strip_default_attrs=True)
+        meta = v1.train.export_meta_graph(graph=traced.graph, strip_default_attrs=True)
     meta.signature_def["all"].CopyFrom(signature)
     (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01")
     edit(tmp_path, lambda message: message.meta_graphs.append(meta))
