@@ -101,17 +101,17 @@ static bool is_plumbing(const plugin_survey *s, const plugin_node *n)
         if (plugin_is(def, ops[i]))
             return true;
     for (int i = 0; i < def->input_count; i++)
-        if (plugin_is_back_edge(s->nodes[def->in[i].node].def))
+        if (tf_is_back_edge(s->nodes[def->in[i].node].def))
             return true;
-    return !n->needed || n->fed || plugin_op_starts(def, "_") || plugin_is_switch(def) ||
-           plugin_is_enter(def) || plugin_is_exit(def) || plugin_is_back_edge(def);
+    return !n->needed || n->fed || plugin_op_starts(def, "_") || tf_is_switch(def) ||
+           tf_is_enter(def) || tf_is_exit(def) || tf_is_back_edge(def);
 }
 
 static const char *why_left(const plugin_node *n)
 {
     if (plugin_is(n->def, "LoopCond"))
         return "TensorFlow runs this loop, since no cluster can take all of it";
-    if (plugin_is_merge(n->def))
+    if (tf_is_merge(n->def))
         return "TensorFlow runs this branch, since no cluster can take all of it or none would pay";
     if (n->why)
         return n->why;
