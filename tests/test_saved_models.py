@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.core.protobuf import tensor_bundle_pb2
-from tensorflow.python.framework import convert_to_constants, function, op_def_registry
+from tensorflow.python.framework import convert_to_constants, function, meta_graph, op_def_registry
 from tensorflow.python.ops import control_flow_util
 
 import saved_models
@@ -95,6 +95,25 @@ def test_every_op_without_its_default_attributes(tmp_path):
         for name, (op, call, y) in zip(outputs, wanted, strict=True)
     ]
     assert not [fault for fault in faults if fault[1]]
+
+
+def test_the_defaults_of_block_lstms(tmp_path):
+    def serve(x):
+        given = {"cs_prev": x * 9, "h_prev": x, "w": numbers(8, 16), "b": numbers(16)}
+        given |= dict.fromkeys(["wci", "wcf", "wco"], numbers(4))
+        steps = {"seq_len_max": tf.constant(2, tf.int64), "x": tf.stack([x, -x])}
+        return {
+            "cell": tf.raw_ops.LSTMBlockCell(x=x, **given).cs,
+            "first": tf.raw_ops.BlockLSTM(**steps, **given).cs,
+            "second": tf.raw_ops.BlockLSTMV2(**steps, **given).cs,
+        }
+
+    def strip(message):
+        meta_graph.strip_graph_default_valued_attrs(message.meta_graphs[0])
+
+    traced = save(tmp_path, serve)
+    edit(tmp_path, strip)
+    agree(tmp_path, traced)
 
 
 @pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])

@@ -68,7 +68,7 @@ static ir_dtype named_dtype(const tf_row *row, const tf_node *node, const char *
         return row->dtypes >> IR_F32 & 1 ? IR_F32 : IR_U64;
     if (strcmp(name, "T") == 0 && row->op == OP_WHERE)
         return IR_BOOL;
-    if (strcmp(name, "T") == 0 && !(row->dtypes >> IR_I32 & 1))
+    if (strcmp(name, "T") == 0 && (row->op == OP_MAX_POOL || !(row->dtypes >> IR_I32 & 1)))
         return row->dtypes >> IR_F32 & 1 ? IR_F32 : IR_BOOL;
     return strcmp(name, "output_type") == 0 ? IR_I64 : IR_I32;
 }
@@ -186,12 +186,33 @@ static const char *keep(mem_arena *arena, const char *text)
     return mem_string(arena, text, strlen(text));
 }
 
+/* Saving leaves out an attribute that has its default. These are the defaults that differ from
+ * those of our ops. NULL for any other. */
+static const tf_attr *attr_or_default(const tf_node *node, const char *name)
+{
+    static const double one = 1, three = 3;
+    static const struct {
+        const char *op;
+        tf_attr attr;
+    } defaults[] = {
+        {"LSTMBlockCell", {"forget_bias", TF_ATTR_FLOAT, .count = 1, .floats = &one}},
+        {"LSTMBlockCell", {"cell_clip", TF_ATTR_FLOAT, .count = 1, .floats = &three}},
+        {"BlockLSTM", {"forget_bias", TF_ATTR_FLOAT, .count = 1, .floats = &one}},
+        {"BlockLSTM", {"cell_clip", TF_ATTR_FLOAT, .count = 1, .floats = &three}},
+    };
+    const tf_attr *given = tf_find_attr(node, name);
+    for (int i = 0; !given && i < BASE_COUNT(defaults); i++)
+        if (strcmp(defaults[i].op, node->op) == 0 && strcmp(defaults[i].attr.name, name) == 0)
+            return &defaults[i].attr;
+    return given;
+}
+
 tf_ir_attrs tf_map_attrs(mem_arena *arena, const tf_row *row, const tf_node *node)
 {
     tf_ir_attrs attrs = {0};
     const char *words = row->attrs;
     for (word w; next_word(&words, &w);) {
-        const tf_attr *from = w.name[0] == '-' ? NULL : tf_find_attr(node, source_of(&w));
+        const tf_attr *from = w.name[0] == '-' ? NULL : attr_or_default(node, source_of(&w));
         ir_attr to;
         if (w.separator == '=' && w.value[0] >= '0' && w.value[0] <= '9')
             VEC_PUSH(arena, &attrs, IR_INT(keep(arena, w.name), strtol(w.value, NULL, 10)));

@@ -152,8 +152,10 @@ static bool write_functional(run *r, tf_sheet *sheet, const tf_node *node, tf_va
 {
     const tf_attr *branches = tf_find_attr(node, "branches");
     wire_bytes op = {node->op, strlen(node->op)};
-    site s = {r, node, .arguments = {in.at + !!in.count, in.count - !!in.count}};
+    site s = {r, node};
 
+    if (in.count)
+        s.arguments = (tf_values){in.at + 1, in.count - 1};
     if (tf_is(node, "PartitionedCall") || tf_is(node, "StatefulPartitionedCall"))
         *outputs = call(r, sheet, node, tf_function_name(node, "f", 0), in);
     else if (tf_function_bytes(r->graph, op).length)

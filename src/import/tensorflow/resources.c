@@ -93,7 +93,7 @@ static tf_value make_handle(const job *j)
     const char *name = text_attr(j, "shared_name"), *container = text_attr(j, "container");
 
     if (!*name || !strcmp(name, anonymous))
-        name = j->node->name;
+        name = mem_format(j->arena, "%s%s", j->node->name, *name ? ":anonymous" : "");
     if (*container && strcmp(container, "localhost") != 0)
         name = mem_format(j->arena, "%s:%s", container, name);
     return (tf_value){
