@@ -236,7 +236,7 @@ const tf_graph *tf_finish_sheet(tf_sheet *sheet)
     }
 
     tf_value last = add_node(sheet, (tf_node){pad->name, "_Return", "", .in = sheet->effects.at,
- .attrs = MEM_NEW(pad->arena, tf_attr, 1),
+                                              .attrs = MEM_NEW(pad->arena, tf_attr, 1),
                                               .control_count = sheet->effects.count});
     VEC_PUSH(pad->arena, &roots, last.edge);
 
