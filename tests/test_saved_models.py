@@ -8,11 +8,14 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.core.protobuf import tensor_bundle_pb2
-from tensorflow.python.framework import convert_to_constants, function
+from tensorflow.python.framework import convert_to_constants, function, meta_graph, op_def_registry
 from tensorflow.python.ops import control_flow_util
 
 import saved_models
 import spotweld
+import test_ops
+from op_calls import CASES
+from op_rows import ROWS, difference
 from saved_models import INDEX, edit, numbers, save, save_v1, v1
 
 X = numbers(3, 4)
@@ -61,6 +64,55 @@ def agree_v1(folder, session, inputs, outputs, runs, **arguments):
     model = spotweld.load(folder)
     for run in runs:
         assert_same(model.run(run), session.run(outputs, {inputs[k]: x for k, x in run.items()}))
+
+
+def test_every_op_without_its_default_attributes(tmp_path):
+    def has_defaults(op):
+        attrs = getattr(op_def_registry.get(op), "attr", [])
+        return hasattr(tf.raw_ops, op) and any(attr.HasField("default_value") for attr in attrs)
+
+    calls = [
+        (op, call)
+        for op in filter(has_defaults, test_ops.OPS)
+        for dtype in [tf.float32 if tf.float32 in ROWS[op] else ROWS[op][0]]
+        for call in test_ops.calls_of(CASES, op, dtype, 5)
+    ]
+    traced, given = test_ops.as_function(calls, lambda shape: shape), test_ops.arguments(calls)
+    with traced.graph.as_default():
+        inputs = {f"x{i}": x for i, x in enumerate(traced.inputs)}
+        outputs = {f"y{i}": y for i, y in enumerate(traced.outputs)}
+        signature = v1.saved_model.predict_signature_def(inputs, outputs)
+        meta = v1.train.export_meta_graph(graph=traced.graph, strip_default_attrs=True)
+    meta.signature_def["all"].CopyFrom(signature)
+    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01")
+    edit(tmp_path, lambda message: message.meta_graphs.append(meta))
+
+    got = spotweld.load(tmp_path).run(dict(zip(inputs, (x.numpy() for x in given), strict=True)))
+    wanted = [(op, call, y) for op, call in calls for y in test_ops.eager(op, call)]
+    faults = [
+        (op, difference(y, got[name], call.ulps, call.signed_zeros))
+        for name, (op, call, y) in zip(outputs, wanted, strict=True)
+    ]
+    assert not [fault for fault in faults if fault[1]]
+
+
+def test_the_defaults_of_block_lstms(tmp_path):
+    def serve(x):
+        given = {"cs_prev": x * 9, "h_prev": x, "w": numbers(8, 16), "b": numbers(16)}
+        given |= dict.fromkeys(["wci", "wcf", "wco"], numbers(4))
+        steps = {"seq_len_max": tf.constant(2, tf.int64), "x": tf.stack([x, -x])}
+        return {
+            "cell": tf.raw_ops.LSTMBlockCell(x=x, **given).cs,
+            "first": tf.raw_ops.BlockLSTM(**steps, **given).cs,
+            "second": tf.raw_ops.BlockLSTMV2(**steps, **given).cs,
+        }
+
+    def strip(message):
+        meta_graph.strip_graph_default_valued_attrs(message.meta_graphs[0])
+
+    traced = save(tmp_path, serve)
+    edit(tmp_path, strip)
+    agree(tmp_path, traced)
 
 
 @pytest.mark.parametrize("name", ["keras", "tf_keras"])
