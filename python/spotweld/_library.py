@@ -226,7 +226,7 @@ def render_report(source_of: Callable[[str], str]) -> list[str]:
         raise MemoryError(str(error))
     if raised:
         raise raised[0]
-    return [form.decode() for form in forms]
+    return [(form or b"").decode() for form in forms]
 
 
 def stats() -> dict[str, float]:

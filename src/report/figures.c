@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { BOX_WIDTH = 176, BOX_HEIGHT = 52, COLUMN = 188, ROW = 76, MARGIN = 12, MOST_COLUMNS = 6 };
-enum { LONGEST_LABEL = 27, MOST_EDGES = 12 };
+enum { LONGEST_LABEL = 24, MOST_EDGES = 12 };
 enum { CHART_WIDTH = 6000, CHART_HEIGHT = 120, MOST_BARS = 600 };
 
 typedef struct {
@@ -91,7 +91,7 @@ static void draw_box(const report_page *p, const report_kernel *kernel, cell at)
     report_put(p, "<text x=6 y=15 font-weight=600>#%d %s</text><text x=6 y=30>%s</text>",
                kernel->number, kernel->kind, shortened(r, report_ops(r, kernel)));
     report_put(p, "<text class=dim x=6 y=45>%s</text></g></a>\n",
-               shortened(r, mem_format(r->arena, "%s, %s", report_time(r, kernel->nanoseconds),
+               shortened(r, mem_format(r->arena, "%s [%s]", report_time(r, kernel->nanoseconds),
                                        kernel->shape)));
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    SLOWEST = 10,
+    SLOWEST = 5,
     MOST_GROUPS = 500,
     MOST_CLUSTERS = 200,
     MOST_PARTS = 50,
@@ -32,7 +32,7 @@ static const char head[] =
     "code{font:12px ui-monospace,monospace}small,code,th,.dim{color:var(--dim)}"
     "table{border-collapse:collapse;width:100%;margin:6px 0}"
     "td,th{text-align:left;vertical-align:top;padding:4px 8px;border-top:1px solid var(--line)}"
-    "th{font-weight:500;border:0}.n{text-align:right;white-space:nowrap}td.why{width:24%}"
+    "th{font-weight:500;border:0}.n{text-align:right;white-space:nowrap}td.why{width:18%}"
     "tr:target{background:#fc03}summary{cursor:pointer}ul{margin:2px 0;padding-left:20px}"
     ".part{border-left:3px solid var(--line);padding-left:12px;margin:10px 0}"
     ".graph{overflow:auto;max-height:560px;border:1px solid var(--line);border-radius:6px}"
@@ -82,11 +82,11 @@ static void put_rest(const report_page *p, int count, const char *noun)
 static void put_left(const report_page *p)
 {
     report_put(p, "<h2>Left to TensorFlow</h2>"
-                  "<table><tr><th>node<th>op<th class=n>count<th>reason</tr>\n");
+                  "<table><tr><th>node<th class=n>op<th class=n>count<th>reason</tr>\n");
     for (int i = 0; i < p->s.left.count && i < MOST_GROUPS; i++) {
         const report_node *node = p->s.left.at[i].first;
-        report_put(p, "<tr><td>%s<br><code>%s</code><td>%s<td class=n>%d<td>%s</tr>\n", node->name,
-                   node->source, node->op, p->s.left.at[i].count, node->why);
+        report_put(p, "<tr><td>%s<br><code>%s</code><td class=n>%s<td class=n>%d<td>%s</tr>\n",
+                   node->name, node->source, node->op, p->s.left.at[i].count, node->why);
     }
     report_put(p, "</table>");
     put_rest(p, p->s.left.count - MOST_GROUPS, "other group");

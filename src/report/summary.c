@@ -130,19 +130,20 @@ static void group_node(const report *r, report_summary *s, map *places, const re
                        bool counts)
 {
     const char *key = mem_format(r->arena, "%s\n%s\n%s", node->op, node->why, node->source);
-    int **place = (int **)map_slot(places, key, strlen(key));
+    report_group **group = (report_group **)map_slot(places, key, strlen(key));
 
-    if (!*place) {
-        *place = mem_copy(r->arena, &s->left.count, sizeof s->left.count);
-        VEC_PUSH(r->arena, &s->left, (report_group){node});
+    if (!*group) {
+        *group = &s->left.at[s->left.count++];
+        (*group)->first = node;
     }
-    s->left.at[**place].count += counts;
+    (*group)->count += counts;
 }
 
 static void group_left(const report *r, report_summary *s)
 {
     map places = {.arena = r->arena};
 
+    s->left.at = MEM_NEW(r->arena, report_group, r->left.count);
     for (int i = 0; i < r->clusters.count; i++)
         if (r->clusters.at[i]->waits_for && r->clusters.at[i]->waits_for->why)
             group_node(r, s, &places, r->clusters.at[i]->waits_for, false);
