@@ -181,7 +181,8 @@ static void describe(const planner *p, const ir_node *fused, const ir_graph *bod
     for (int id = -1; id < body->nodes.count; id++) {
         const ir_node *n = id < 0 ? fused : body->nodes.at[id];
         ir_origin origin = n->origin;
-        if (ops_has(n, OP_GIVEN) || !origin.name)
+        /* Many nodes share the view of a constant, which has only the first one's origin. */
+        if (ops_has(n, OP_GIVEN) || ops_is(pass_below_views(n), OP_CONST) || !origin.name)
             continue;
 
         void **slot = map_slot(&seen, origin.name, strlen(origin.name));
