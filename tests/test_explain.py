@@ -213,3 +213,14 @@ def test_the_perf_map_is_written_only_when_asked_for():
     code = re.findall(r"^(\w+)-(\w+) r-x", Path("/proc/self/maps").read_text(), re.MULTILINE)
     first, end = int(start, 16), int(start, 16) + int(size, 16)
     assert any(int(low, 16) <= first < end <= int(high, 16) for low, high in code)
+
+
+def test_arguments_may_be_arrays_or_be_left_out(sw):
+    class Layer:
+        @tf.function
+        def call(self, x, scale=2.0):
+            return tf.exp(x) * scale
+
+    layer = Layer()
+    for function in (layer.call, tf.exp):
+        assert "Exp" in ops_of(sw.explain(function, X.numpy()).kernels[0])

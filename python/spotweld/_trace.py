@@ -142,6 +142,9 @@ class Trace:
         self.settings = _function.settings_of.get(self.graph) or _switch.settings_in_force()
         self._definitions: dict[str, Any] = {}
 
+        if not is_traced and fn._default_values:  # The trace does not know them.
+            whole = fn._function_type.bind_with_defaults(args, kwargs, fn._default_values)
+            args, kwargs = whole.args, whole.kwargs
         binder = copy.copy(self.concrete)  # TensorFlow binds the arguments, and calls nothing.
         binder._call_flat = lambda given, captured_inputs, **_: [*given, *captured_inputs]
         self.inputs = [
