@@ -162,6 +162,16 @@ def test_bench():
     assert "x: float32 [1, 96]" in command("bench m.pb --seconds 0.01")
 
 
+def test_explain(folder):
+    printed = command("explain m.pb --shape x=7x96 --html report.html")
+    for report in (printed, (folder / "report.html").read_text()):
+        assert "x: float32 [7, 96]" in report
+        assert "contraction" in report
+        assert "matmul" in report
+    assert "absent/r.html: No such file" in command("explain m.pb --html absent/r.html", status=1)
+    assert "'x' must be float32" in command("explain m.pb --shape x=3", status=1)
+
+
 def test_long_work_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     line = [COMMAND, "bench", "m.pb", "--threads=1", "--runs=1000000000"]

@@ -17,15 +17,18 @@ static const char help[] =
     "\n"
     "usage: spotweld run     MODEL --input NAME=FILE.npy ... --output DIR\n"
     "       spotweld bench   MODEL [--shape NAME=1x128 ...] [--seconds S | --runs N]\n"
+    "       spotweld explain MODEL [--shape NAME=1x128 ...] [--html FILE]\n"
     "\n"
     "  run      writes each output to DIR/NAME.npy\n"
     "  bench    times loading, the first run and later runs\n"
+    "  explain  shows the kernels that run, with their nodes, times and memory\n"
     "\n"
     "  -i, --input NAME=FILE  an input; NAME= may be left out if there is only one\n"
     "  -o, --output DIR       the folder for the outputs, which is made if need be\n"
     "  -s, --shape NAME=1x128 the shape of an input, or the value of a named size\n"
     "      --seconds S        how long to measure (2)\n"
     "      --runs N           how many runs to measure\n"
+    "      --html FILE        also writes the report as a page\n"
     "      --signature NAME   which of a SavedModel's to load\n"
     "      --outputs A,B      the tensors to compute, in place of the model's outputs\n"
     "  -h, --help, --version\n"
@@ -36,6 +39,7 @@ static const char help[] =
 static const cli_command commands[] = {
     {"run", cli_run, "io"},
     {"bench", cli_bench, "isSR"},
+    {"explain", cli_explain, "isH"},
 };
 
 static const struct option own_flags[] = {
@@ -43,7 +47,7 @@ static const struct option own_flags[] = {
     {"shape", required_argument, NULL, 's'},   {"seconds", required_argument, NULL, 'S'},
     {"runs", required_argument, NULL, 'R'},    {"signature", required_argument, NULL, 'G'},
     {"outputs", required_argument, NULL, 'O'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
+    {"version", no_argument, NULL, 'V'},       {"html", required_argument, NULL, 'H'},
 };
 
 static const char flags_of_all[] = "GOhV";
@@ -123,6 +127,7 @@ static void take_flag(cli_job *job, int flag, const char *value)
     case 'i': VEC_PUSH(arena, &job->inputs, value); break;
     case 's': VEC_PUSH(arena, &job->shapes, value); break;
     case 'o': job->output = value; break;
+    case 'H': job->html = value; break;
     case 'G': VEC_PUSH(arena, &job->loading, mem_format(arena, "signature=%s", value)); break;
     case 'O': VEC_PUSH(arena, &job->loading, mem_format(arena, "outputs=%s", value)); break;
     case 'R':
@@ -146,11 +151,11 @@ static const cli_command *find_command(cli_job *job, const cli_words *words, con
     const cli_command *command = commands, *end = commands + BASE_COUNT(commands);
 
     if (!words->count)
-        cli_misuse(job, "name a command: run or bench");
+        cli_misuse(job, "name a command: run, bench or explain");
     while (command < end && strcmp(command->name, words->at[0]) != 0)
         command++;
     if (command == end)
-        cli_misuse(job, "there is no command '%.200s': choose run or bench", words->at[0]);
+        cli_misuse(job, "there is no command '%.200s': choose run, bench or explain", words->at[0]);
     if (words->count == 1)
         cli_misuse(job, "%s needs a model", command->name);
     if (words->count > 2)

@@ -11,9 +11,7 @@ static int64_t time_run(const cli_job *job, const cli_tensors *inputs, sw_tensor
 {
     int64_t start = trace_now();
 
-    cli_run_once(job, inputs, outputs);
-    for (int i = 0; i < sw_graph_output_count(job->graph); i++)
-        sw_tensor_release(&outputs[i]);
+    cli_try_once(job, inputs, outputs);
     return trace_now() - start;
 }
 

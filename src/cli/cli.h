@@ -36,6 +36,7 @@ _Noreturn void cli_misuse(cli_job *job, const char *format, ...) BASE_PRINTF(2);
 /* The commands. The job has a session, and no graph so far. */
 void cli_run(cli_job *job);
 void cli_bench(cli_job *job);
+void cli_explain(cli_job *job);
 
 /* model.c */
 
@@ -52,6 +53,9 @@ cli_tensors cli_make_up_inputs(cli_job *job);
 
 /* They are the caller's to release. */
 void cli_run_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outputs);
+
+/* The same, but the outputs are left without data. */
+void cli_try_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outputs);
 
 /* "float32 [3, 5]" */
 const char *cli_type_text(mem_arena *arena, const sw_tensor *tensor);

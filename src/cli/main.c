@@ -20,7 +20,7 @@ static void carry_out(void *state)
         cli_start_session(&p->job);
         command->carry_out(&p->job);
     }
-    if (fflush(stdout) != 0)
+    if (fflush(stdout) != 0 || ferror(stdout))
         error_raise(SW_IO_ERROR, "standard output: %s", strerror(errno));
 }
 

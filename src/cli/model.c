@@ -40,6 +40,13 @@ void cli_run_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outp
                                        : "");
 }
 
+void cli_try_once(const cli_job *job, const cli_tensors *inputs, sw_tensor *outputs)
+{
+    cli_run_once(job, inputs, outputs);
+    for (int i = 0; i < sw_graph_output_count(job->graph); i++)
+        sw_tensor_release(&outputs[i]);
+}
+
 const char *cli_type_text(mem_arena *arena, const sw_tensor *tensor)
 {
     return mem_format(arena, "%s %s", sw_dtype_name(tensor->dtype),
