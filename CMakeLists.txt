@@ -54,6 +54,11 @@ endif()
 
 if(SPOTWELD_TESTS)
     enable_testing()
+
+    # Only so that clang-tidy finds their flags.
+    file(GLOB example_sources CONFIGURE_DEPENDS examples/c/*.c)
+    add_library(examples OBJECT EXCLUDE_FROM_ALL ${example_sources})
+
     file(GLOB programs CONFIGURE_DEPENDS tests/c/test_*.c bench/*.c)
     foreach(source IN LISTS programs)
         get_filename_component(name ${source} NAME_WE)

@@ -167,8 +167,10 @@ static const ir_node *lower_own(ir_graph *g, const ir_node *n)
 
     api_read_description(&promised, node.name);
 
-    const ir_node *value =
-        api_lower(op->registry, op->given.lower, op->given.user, g, &call).at[result];
+    ir_nodes values = api_lower(op->registry, op->given.lower, op->given.user, g, &call);
+    ERROR_ASSERT(result >= 0 && result < values.count);
+
+    const ir_node *value = values.at[result];
     sw_tensor made = describe(value);
     if (value->dtype != n->dtype || (op->given.infer_shapes && !agree(&promised, &made)))
         error_raise(SW_INVALID_ARGUMENT,

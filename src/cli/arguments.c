@@ -163,6 +163,7 @@ static const cli_command *find_command(cli_job *job, const cli_words *words, con
     for (const struct option *f = own_flags; f < own_flags + BASE_COUNT(own_flags); f++)
         if (was_given[f->val] && !strchr(command->flags, f->val) && !strchr(flags_of_all, f->val))
             cli_misuse(job, "%s does not take --%s", command->name, f->name);
+    job->model = words->at[1];
     return command;
 }
 
@@ -194,7 +195,5 @@ const cli_command *cli_read_arguments(cli_job *job, int count, char **arguments)
     VEC_PUSH(job->arena, &job->loading, NULL);
     VEC_PUSH(job->arena, &job->running, NULL);
 
-    const cli_command *command = find_command(job, &words, was_given);
-    job->model = words.at[1];
-    return command;
+    return find_command(job, &words, was_given);
 }

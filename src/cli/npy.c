@@ -111,7 +111,7 @@ static void read_shape(reader *r)
 static void rearrange(const reader *r, const char *from, char *to, size_t count, size_t size)
 {
     const sw_tensor *t = &r->tensor;
-    size_t strides[SW_MAX_RANK], place = 0;
+    size_t strides[SW_MAX_RANK] = {0}, place = 0;
     int64_t index[SW_MAX_RANK] = {0};
 
     for (size_t k = 0, stride = size; k < (size_t)t->rank; k++) {

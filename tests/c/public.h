@@ -62,6 +62,7 @@ static inline bool holds(sw_tensor *found, sw_tensor wanted)
 /* Of a graph with one input and one output. */
 static inline sw_status run_on(sw_session *session, int64_t id, sw_tensor input, sw_tensor *output)
 {
+    *output = (sw_tensor){0};
     return id ? sw_session_run(session, id, 1, &input, 1, output, &failure) : failure.status;
 }
 

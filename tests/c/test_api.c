@@ -198,7 +198,7 @@ static float multiply(sw_session *s, int64_t id, int rows)
     sw_tensor y;
 
     x[(ptrdiff_t)(rows - 1) * WIDTH] = 1;
-    if (run_on(s, id, (sw_tensor){"x", SW_FLOAT32, 2, {rows, WIDTH}, x}, &y) == SW_OK)
+    if (run_on(s, id, (sw_tensor){"x", SW_FLOAT32, 2, {rows, WIDTH}, x}, &y) == SW_OK && y.data)
         last = ((const float *)y.data)[rows * WIDTH - 1];
     sw_tensor_release(&y);
     free(x);
