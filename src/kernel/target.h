@@ -55,7 +55,7 @@ typedef struct {
     int64_t detail[18]; /* The target's own. */
 } kernel_gemm_plan;
 
-enum { KERNEL_MAX_STREAMS = 2 };
+enum { KERNEL_MAX_STREAMS = 3 };
 
 /* A tensor that an epilogue reads or writes, one row for each row of the product: a hint, so that
  * its memory can be fetched meanwhile. All but size and wrap_count are numbers of the epilogue's
