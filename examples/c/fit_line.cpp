@@ -27,7 +27,8 @@ int main()
     sw_tensor fitted{};
     sw_error error;
     int64_t id = 0;
-    bool ok = !sw_session_new(nullptr, &session, &error) && !sw_session_add(session, g, &id, &error);
+    bool ok =
+        !sw_session_new(nullptr, &session, &error) && !sw_session_add(session, g, &id, &error);
     for (int i = 0; ok && i < 20; i++)
         ok = !sw_session_run(session, id, 2, data, 0, nullptr, &error);
     ok = ok && !sw_session_read_variable(session, "slope", &fitted, &error);
