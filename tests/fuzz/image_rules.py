@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .bounds import Bounds, epsilon, largest, tiniest, wide
-from .rules import FIRST, Kernel, define, moves, split
+from .rules import FIRST, Kernel, Rule, define, moves, split
 from .sum_rules import magnitude, radius, sums, wild
 
 define("SpaceToDepth DepthToSpace SpaceToBatch BatchToSpace SpaceToBatchND BatchToSpaceND", moves)
@@ -20,7 +20,7 @@ def pools_maxima(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]
     return [bounds.with_either_zero().unknown_where(doubt > 0)]
 
 
-define("MaxPool MaxPoolV2 MaxPool3D", pools_maxima)
+define("MaxPool MaxPoolV2", pools_maxima)
 
 
 def weighs(
@@ -45,9 +45,26 @@ def weighs(
     return [Bounds.exact(y).widened(slack).with_either_zero().unknown_where(lost)]
 
 
-define("AvgPool AvgPool3D ResizeBilinear ResizeBilinearGrad", weighs)
+define("AvgPool ResizeBilinear ResizeBilinearGrad", weighs)
 define("AvgPoolGrad AvgPool3DGrad", weighs, data=1)
 define("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", weighs, data=2)
+
+
+def pools_volumes(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], rule: Rule
+) -> list[Bounds]:
+    """Eigen's 3-D pooling differs from oneDNN's, and from its own 2-D one, in two ways. It marks
+    padding with a value, which a NaN or the lowest number may pass for. And if `SAME` windows
+    leave out two or more elements at the end, it moves them all."""
+    [bounds], x = rule(kernel, inputs, results), inputs[0]
+    axes = zip(x.value.shape, kernel.attrs["ksize"], kernel.attrs["strides"], strict=True)
+    is_moved = any((size - 1) % stride + 1 - taps >= 2 for size, taps, stride in axes)
+    is_marked = not (wide(x.value) > -largest(x.dtype)).all()
+    return [bounds.unknown_where(is_marked or (is_moved and kernel.attrs["padding"] == b"SAME"))]
+
+
+define("MaxPool3D", pools_volumes, rule=pools_maxima)
+define("AvgPool3D", pools_volumes, rule=weighs)
 
 
 def filters(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:

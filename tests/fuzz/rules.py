@@ -73,7 +73,7 @@ Rule = Callable[[Kernel, list[Bounds], list[np.ndarray]], list[Bounds]]
 RULES: dict[str, Rule] = {}
 
 
-def define(ops: str, rule: Callable[..., list[Bounds]], **settings: Any) -> None:
+def define(ops: str, rule: Callable[..., list[Bounds]], /, **settings: Any) -> None:
     RULES.update(dict.fromkeys(ops.split(), partial(rule, **settings)))
 
 
