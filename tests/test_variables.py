@@ -257,6 +257,16 @@ def test_a_weight_is_packed_once_until_it_changes(sw, dense):
     assert_allclose(fn(), x @ w, atol=1e-3)
 
 
+def test_one_row_reads_a_wide_weight_where_it_is(sw):
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(shape, np.float32) for shape in ((16, 128), (128, 300)))
+    w = tf.Variable(w)
+    fn = tf.function(lambda x: x @ w, input_signature=[tf.TensorSpec([None, 128])])
+    assert packings(sw, lambda: fn(x[:1]), 10) == 0
+    assert packings(sw, lambda: fn(x), 10) <= 1
+    assert_allclose(fn(x[:1]), x[:1] @ w, atol=1e-3)
+
+
 def test_a_weight_that_keeps_changing_is_seldom_pinned(sw, dense):
     x, w, fn = dense
     nudge = tf.scatter_nd([[77, 5]], [1.0], w.shape)

@@ -325,14 +325,15 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     orient(&l, gemm);
     bool dots = !wraps(gemm) && suits_dots(&l, gemm->k);
     bool winograd = cpu_suits_winograd(gemm);
-    bool kept = gemm->b_is_kept && !l.swapped && !winograd;
+    bool sweeps = suits_sweep(&l, gemm);
+    bool kept = gemm->b_is_kept && !l.swapped && !winograd && !(sweeps && gemm->b_stays);
     choose_tile(&l, kept, winograd);
     /* Even slices, which start on cache lines. */
     int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE * l.kernels->span);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
     l.b_access = dots                      ? CPU_DOTS
                  : kept                    ? CPU_KEPT
-                 : suits_sweep(&l, gemm)   ? CPU_SWEPT
+                 : sweeps                  ? CPU_SWEPT
                  : gemm->b.row_wraps.count ? CPU_PACKED
                                            : choose_b_access(&l, target);
     l.packs_in_passing = can_pack_in_passing(&l, gemm);

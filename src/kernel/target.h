@@ -33,6 +33,7 @@ typedef struct {
     int64_t batch[IR_MAX_RANK], m, n, k;
     kernel_strides a, b;
     bool b_is_kept; /* The caller packs b once, for many runs. */
+    bool b_stays;   /* In memory, beside its packed form: so that is not made unless it gains. */
     bool has_epilogue;
     bool in_parts; /* It runs by run_gemm_rows, and a's rows do not overlap. */
     bool rounds_b; /* b is float32, to be rounded to a narrow dtype as it is packed. */

@@ -294,6 +294,7 @@ static kernel_gemm describe_gemm(const binder *b, const runtime_step *step)
         .a = strides_of(b, &nest->gemm.a, batch_rank),
         .b = strides_of(b, &nest->gemm.b, batch_rank),
         .b_is_kept = stays_the_same(b, &b->program->buffers[nest->gemm.b.buffer]),
+        .b_stays = b->program->buffers[nest->gemm.b.buffer].kind == KERNEL_INPUT,
         .has_epilogue = nest->has_body,
         .in_parts = step->member != NULL,
         .rounds_b = nest->gemm.rounds_b,

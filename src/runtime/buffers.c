@@ -88,8 +88,9 @@ static size_t mapping_bytes(int64_t capacity)
     return (size_t)runtime_round_up(capacity + CACHE_PERIOD, sysconf(_SC_PAGESIZE));
 }
 
-/* Large mappings start on a huge page, which saves most of their faults and TLB misses. */
-static char *map_pages(size_t bytes)
+/* Large mappings start on a huge page, which saves most of their faults and TLB misses. A huge page
+ * is resident as a whole, so only those are asked for that the `used` bytes nearly fill. */
+static char *map_pages(size_t bytes, size_t used)
 {
     size_t spare = bytes >= HUGE_PAGE ? HUGE_PAGE : 0;
     char *start =
@@ -104,7 +105,9 @@ static char *map_pages(size_t bytes)
     if (before)
         munmap(start, before);
     munmap(start + before + bytes, spare - before);
-    madvise(start + before, bytes, MADV_HUGEPAGE);
+
+    size_t huge = (used + HUGE_PAGE / 8) / HUGE_PAGE * HUGE_PAGE;
+    madvise(start + before, huge < bytes ? huge : bytes, MADV_HUGEPAGE);
     return start + before;
 }
 
@@ -122,7 +125,7 @@ static void note_mapping(int64_t capacity)
     mem_trim_heap();
 }
 
-static block *create(runtime_owner *owner, int64_t capacity, int shelf)
+static block *create(runtime_owner *owner, int64_t used, int64_t capacity, int shelf)
 {
     static atomic_uint mappings;
     char *mapping = NULL;
@@ -131,7 +134,7 @@ static block *create(runtime_owner *owner, int64_t capacity, int shelf)
     if (capacity < SMALLEST_MAPPING) {
         b = aligned_alloc(RUNTIME_ALIGNMENT, sizeof *b + (size_t)capacity);
     } else {
-        mapping = map_pages(mapping_bytes(capacity));
+        mapping = map_pages(mapping_bytes(capacity), (size_t)used);
         b = mapping ? (block *)(mapping + mappings++ * STAGGER % CACHE_PERIOD) : NULL;
     }
     if (!b)
@@ -243,13 +246,13 @@ static void *take(runtime_owner *owner, int64_t bytes, bool is_workspace)
     int class = size_class(&capacity), shelf = is_workspace ? WORKSPACES : class;
     block *b = reuse(shelf, capacity);
     if (!b)
-        b = create(owner, capacity, shelf);
+        b = create(owner, bytes, capacity, shelf);
     if (!b) { /* What lies idle may be just what the system lacks. */
         runtime_list doomed = {0};
         enter();
         trim(0, &doomed);
         leave_and_destroy(&doomed);
-        b = create(owner, capacity, shelf);
+        b = create(owner, bytes, capacity, shelf);
     }
     if (!b)
         return NULL;
