@@ -1,5 +1,7 @@
 """Sizes that depend on data, and tables that are read and updated by rows."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import observe
+from test_in_place import HAS_API, address
 
 SCATTERS = {"ResourceScatterAdd", "ResourceScatterSub"}
 
@@ -50,6 +53,73 @@ def test_rows_are_gathered_in_order_with_the_writes(sw, atomic):
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"5 is not in \[0, 5\)"):
         step(tf.constant([0, 5]))
     assert_array_equal(table[:, 0], [1, 2, 3, 16, 5])
+
+
+def runs_our_scatter(run):
+    """As far as this TensorFlow lets a plug-in write into variables."""
+    labels = {node.attr["_kernel"].s for node in run.nodes if node.op.startswith("ResourceScatter")}
+    return labels == {b"spotweld" if HAS_API else b""}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize("op", ["Update", "Add", "Sub", "Mul"])
+def test_scatters_into_a_variable_give_eager_values(sw, op, dtype):
+    rng, scatter = np.random.default_rng(0), getattr(tf.raw_ops, f"ResourceScatter{op}")
+
+    def write(variable, ids, x):
+        scatter(resource=variable.handle, indices=ids, updates=x)
+
+    for row, points in (((), (7,)), ((3, 5), (2, 4)), ((300,), (1000,)), ((2,), ()), ((2,), (0,))):
+        start = rng.integers(-9, 9, (40, *row)).astype(dtype)
+        ours, eager = tf.Variable(start), tf.Variable(start)
+        for shape, index in ((points + row, np.int32), ((), np.int64)):
+            ids, x = rng.integers(0, 40, points).astype(index), rng.integers(-1, 3, shape)
+            ids, x, held = tf.constant(ids), tf.constant(x.astype(dtype)), ours.read_value()
+            before = eager.numpy()
+            assert runs_our_scatter(observe.run(tf.function(write), ours, ids, x))
+            write(eager, ids, x)
+            assert_array_equal(ours, eager)
+            assert_array_equal(held, before)
+
+
+def test_a_scatter_into_a_variable_copies_nothing_and_checks_its_inputs(sw):
+    table = tf.Variable(tf.zeros((50, 4)))
+    unknown = [tf.TensorSpec(None, tf.int32), tf.TensorSpec(None)]
+
+    @tf.function(input_signature=unknown)
+    def add(ids, x):
+        table.scatter_add(tf.IndexedSlices(x, ids))
+
+    def place():
+        tf.raw_ops.DisableCopyOnRead(resource=table.handle)
+        return address(table)
+
+    add([1], tf.ones((1, 4)))
+    first = place()
+    table.sparse_read([1])  # From now on, a dense access would copy the table.
+    add([1, 1], tf.ones((2, 4)))
+    assert place() == first
+    for ids, shape, cause in (
+        ([50, 2], (2, 4), r"50 is not in \[0, 50\)"),
+        ([-1], (), r"-1 is not in \[0, 50\)"),
+        ([1, 2], (3, 4), "shape"),
+        ([1, 2], (2,), "shape"),
+    ):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
+            add(ids, tf.ones(shape))
+    assert_array_equal(table, 3 * tf.one_hot([1] * 4, 50, axis=0))
+
+
+def test_threads_lose_no_scatter(sw):
+    table = tf.Variable(tf.zeros((8, 64)))
+
+    @tf.function
+    def count(row):
+        table.scatter_add(tf.IndexedSlices(table.sparse_read([row]) * 0 + 1, [row]))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda row: [count(row) for _ in range(100)], tf.range(8)))
+    assert_array_equal(table, np.full((8, 64), 100))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

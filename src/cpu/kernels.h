@@ -120,7 +120,7 @@ typedef struct {
 
 typedef struct cpu_scatter cpu_scatter; /* See scatter.h. */
 
-typedef enum { CPU_ADD, CPU_MUL, CPU_MIN, CPU_MAX, CPU_COMBINER_COUNT } cpu_combiner;
+typedef enum { CPU_ADD, CPU_MUL, CPU_MIN, CPU_MAX, CPU_SUB, CPU_COMBINER_COUNT } cpu_combiner;
 
 enum { CPU_SHORT_ROW = 128 };
 

@@ -16,6 +16,7 @@
 
 /* Of a running value x and a new one y. The factor 1U keeps narrow integers unsigned. */
 #define COMBINE_add(x, y) ((x) + (y))
+#define COMBINE_sub(x, y) ((x) - (y))
 #define COMBINE_mul(x, y) (1U * (x) * (y))
 #define COMBINE_min(x, y) ((y) < (x) ? (y) : (x))
 #define COMBINE_max(x, y) ((y) > (x) ? (y) : (x))
@@ -146,7 +147,8 @@ enum { SCAN_ROWS = 4 }; /* Chains that run side by side, to hide the latency of 
 #define DEFINE_NARROW(op, type, identity) DEFINE_COMBINE(op, type) DEFINE_SCANS(op, type, identity)
 #define DEFINE_SUMS(type)                                                                          \
     DEFINE_NARROW(add, type, 0)                                                                    \
-    DEFINE_NARROW(mul, type, 1) DEFINE_SCATTER(add, type) DEFINE_SCATTER(mul, type)
+    DEFINE_NARROW(mul, type, 1) DEFINE_SCATTER(add, type) DEFINE_SCATTER(mul, type)              \
+    DEFINE_COMBINE(sub, type) DEFINE_SCATTER(sub, type)
 #define DEFINE_EXTREME(op, type) DEFINE_COMBINE(op, type) DEFINE_SCATTER(op, type)
 
 /* Sums and products wrap, so signed integers use those of the unsigned. */
@@ -252,7 +254,7 @@ DEFINE_KEYS(f64, uint64_t, float, 1ULL << 52, 0x7ffULL << 52)
     .scan_rows = {scan_rows_##add##_##type, scan_rows_##mul##_##type}
 #define SCATTERS(sum_type, min, max, type)                                                         \
     .scatter = {scatter_add_##sum_type, scatter_mul_##sum_type, scatter_##min##_##type,            \
-                scatter_##max##_##type}
+                scatter_##max##_##type, scatter_sub_##sum_type}
 
 static const cpu_routine_kernels routine_kernels[IR_NONE] = {
     [IR_BOOL] = {KEYS(u8)},

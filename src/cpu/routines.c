@@ -32,6 +32,7 @@ static cpu_combiner combiner_of(const kernel_routine *r)
     case OP_MUL: return CPU_MUL;
     case OP_MIN: return CPU_MIN;
     case OP_MAX: return CPU_MAX;
+    case OP_SUB: return CPU_SUB;
     default: return CPU_ADD;
     }
 }
@@ -322,7 +323,7 @@ void cpu_plan_routine(const kernel_target *target, kernel_routine *r, int thread
     } else {
         /* Every task reads all indices, so that with narrow rows only the copy gains by tasks. */
         int64_t row_bytes = r->inner * size;
-        int64_t rows = r->outer + (row_bytes >= CPU_LINE ? r->length : 0);
+        int64_t rows = (r->is_in_place ? 0 : r->outer) + (row_bytes >= CPU_LINE ? r->length : 0);
         r->tasks = task_count(target, rows * row_bytes,
                               cpu_min(threads, cpu_max(r->outer, row_bytes / SCATTER_BAND_BYTES)));
     }

@@ -97,6 +97,7 @@ typedef struct {
     ir_dtype dtype, index_dtype;
     bool exclusive, reverse;
     bool fills, has_sources; /* Forms of a scatter that only legalize makes. */
+    bool is_in_place;        /* A scatter's out is its target. Then it may combine by OP_SUB. */
     int64_t parts;           /* If not 0, the third: an update has that many factors. */
     /* scan: [outer, length, inner]. The next three: [outer, length] gives [outer, inner].
      * scatter: the target is [outer, inner], the updates [length, inner]; length may be 0. */

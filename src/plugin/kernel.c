@@ -9,6 +9,7 @@
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
 #include "plugin/pins.h"
+#include "plugin/row_writes.h"
 #include "runtime/buffers.h"
 #include "runtime/warnings.h"
 
@@ -167,8 +168,7 @@ static void *create(TF_Construction *context)
     return c.k;
 }
 
-/* What the user asked of TensorFlow, or 0. Only a running kernel can see it. */
-static int intra_op_threads(mem_arena *arena, TF_Context *context)
+int plugin_intra_op_threads(mem_arena *arena, TF_Context *context)
 {
     enum { INTRA_OP_THREADS = 2, MOST_THREADS = 1024 };
     TF_Buffer *config = plugin_new_buffer(arena);
@@ -235,7 +235,7 @@ static void add_body(void *context)
         plant_wrong_op(l->graph, l->k->options.wrong_op);
     p->pins = new_pins(&p->entry.arena, l->k->input_count, l->graph);
     if (!options.threads)
-        options.threads = intra_op_threads(&l->scratch, l->context);
+        options.threads = plugin_intra_op_threads(&l->scratch, l->context);
     p->session = runtime_session_new(&options, &error);
     mem_on_free(&p->entry.arena, free_session, p->session);
     if (!p->session || !runtime_add(p->session, l->k->name, import, l, &p->id, &error) ||
@@ -575,6 +575,7 @@ bool plugin_register_op(sw_error *error)
     if (tf.GetCode(status) == TF_OK)
         add_kernel(PLUGIN_OP, status);
     plugin_register_own_ops(add_kernel, status);
+    plugin_register_row_writes(status);
 
     bool registered = tf.GetCode(status) == TF_OK;
     if (!registered)

@@ -7,6 +7,7 @@
 #include "plugin/body.h"
 #include "plugin/fallback.h"
 #include "plugin/kernel.h"
+#include "plugin/row_writes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -154,10 +155,25 @@ static const tf_attr *config_to_extend(const writer *w, const tf_node *def)
     return extended ? NULL : config;
 }
 
-static void write_outside(writer *w, const tf_node *def)
+/* It follows all that the write does, since any of that may switch the copying on again. */
+static void prepare_row_write(writer *w, plugin_draft *write, const tf_node *def)
 {
+    const char *name = mem_format(w->s->arena, "%s/spotweld_unshared", def->name);
+    plugin_draft draft = draft_new(w->s->arena, name, "DisableCopyOnRead", def->device);
+
+    add_input(w, &draft, def, def->in[0]);
+    for (int i = 1; i < def->input_count + def->control_count; i++)
+        await(w, &draft, def->in[i].node);
+    draft_finish(&draft, &w->out);
+    draft_control(write, name);
+    plugin_draft_row_write(write, w->s->options);
+}
+
+static void write_outside(writer *w, const plugin_node *n)
+{
+    const tf_node *def = n->def;
     const tf_attr *config = config_to_extend(w, def);
-    bool changes = config;
+    bool changes = config || n->writes_rows;
     wire_field field;
 
     for (int i = 0; i < def->input_count + def->control_count; i++) {
@@ -174,6 +190,8 @@ static void write_outside(writer *w, const tf_node *def)
         add_input(w, &draft, def, def->in[i]);
     for (int i = 0; i < def->control_count; i++)
         await(w, &draft, def->in[def->input_count + i].node);
+    if (n->writes_rows)
+        prepare_row_write(w, &draft, def);
     for (wire_bytes rest = def->raw; wire_next(&rest, &field);)
         if (field.number > TF_NODE_INPUT && field.number != TF_NODE_ATTR)
             mem_text_add(&draft.fields, field.raw.data, field.raw.length);
@@ -456,8 +474,8 @@ static void find_exports(writer *w)
 static bool changes_anything(const writer *w)
 {
     for (int i = 0; i < w->s->count; i++)
-        if (w->s->nodes[i].cluster || config_to_extend(w, w->s->nodes[i].def) ||
-            plugin_find_shortcut(w->s, i).op)
+        if (w->s->nodes[i].cluster || w->s->nodes[i].writes_rows ||
+            config_to_extend(w, w->s->nodes[i].def) || plugin_find_shortcut(w->s, i).op)
             return true;
     return false;
 }
@@ -486,7 +504,7 @@ wire_bytes plugin_rewrite(plugin_survey *s, wire_bytes call_config)
         if (shortcut.op)
             write_shortcut(&w, n->def, shortcut);
         else
-            write_outside(&w, n->def);
+            write_outside(&w, n);
     }
     for (wire_bytes rest = s->graph->raw; wire_next(&rest, &field);)
         if (field.number != TF_GRAPH_NODE)

@@ -1,6 +1,7 @@
 /* Decides, node by node, what a cluster could do with it. */
 #include "plugin/draws.h"
 #include "plugin/rebuild.h"
+#include "plugin/row_writes.h"
 
 #include <string.h>
 
@@ -150,6 +151,9 @@ static plugin_role role_of(const plugin_survey *s, int node)
     if (plugin_is(def, "Identity") || plugin_is(def, "IdentityN") || plugin_is(def, "NoOp"))
         return relay_role(s, def);
 
+    n->writes_rows = plugin_can_write_rows(s, def);
+    if (n->writes_rows)
+        return leave(n, "it writes rows of a variable, by a kernel of Spotweld's outside clusters");
     if (plugin_is_gather(def) && !s->options->atomic_updates && !is_ref(s, def->in[1]))
         return access_role(s, n, ROLE_READ);
 

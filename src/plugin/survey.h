@@ -77,6 +77,7 @@ typedef struct {
     const plugin_condition *condition;
     plugin_variable *variable; /* Of a node that makes a handle or a ref. */
     bool replaces;             /* An AssignAdd or AssignSub that may assign the whole value. */
+    bool writes_rows;          /* Outside the clusters, by the kernel of row_writes.h. */
     plugin_role role;
     const char *why; /* For the user: why roles.c has left it outside. */
     tf_support support;

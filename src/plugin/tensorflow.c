@@ -97,9 +97,12 @@ static void *find_function(const char *name)
 
 static void find_in_place_api(void)
 {
-    static const char *const names[] = {
-        "TF_TensorType", "TF_TensorByteSize", "TF_MaybeLockVariableInputMutexesInOrder",
-        "TF_GetInputTensorFromVariable", "TF_ReleaseVariableInputLockHolder"};
+    static const char *const names[] = {"TF_TensorType",
+                                        "TF_TensorByteSize",
+                                        "TF_MaybeLockVariableInputMutexesInOrder",
+                                        "TF_GetInputTensorFromVariable",
+                                        "TF_ReleaseVariableInputLockHolder",
+                                        "TF_KernelBuilder_Label"};
     void *symbols[BASE_COUNT(names)];
 
     _Static_assert(sizeof symbols == sizeof tf_in_place, "they stand in the fields' order");

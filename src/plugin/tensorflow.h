@@ -150,6 +150,7 @@ typedef struct {
     void (*GetInputTensorFromVariable)(TF_Context *, int, bool is_locked, bool is_variant,
                                        bool sparse, tf_copy *, TF_Tensor **, TF_Status *);
     void (*ReleaseVariableInputLockHolder)(TF_VariableLocks *);
+    void (*KernelBuilder_Label)(TF_KernelBuilder *, const char *);
 } plugin_in_place_api;
 
 extern plugin_in_place_api tf_in_place;
