@@ -20,6 +20,8 @@ from agreement import Results, disagreement
 from figures import Entry, Row
 from rivals import ENGINES, REFERENCE, SUBJECT
 
+HOPELESS_SECONDS = 3  # An engine whose step takes this long gets only one turn.
+
 
 class _Process:
     """A contestant.py. Once it has died or hung, its entry has a fault, and it answers None."""
@@ -94,7 +96,8 @@ def _take_turns(processes: dict[str, _Process], rounds: int) -> None:
     times: dict[str, list[float]] = {engine: [] for engine in processes}
     for _ in range(rounds):
         for engine, process in processes.items():
-            times[engine].append(process.ask("turn", timing.ROUND_SECONDS))
+            if not times[engine] or (times[engine][0] or 0) < HOPELESS_SECONDS:
+                times[engine].append(process.ask("turn", timing.ROUND_SECONDS))
     for engine, peak_mb in _ask_all(processes, "peak_mb").items():
         if peak_mb:
             processes[engine].entry.peak_mb = peak_mb
