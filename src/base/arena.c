@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Checked builds give each allocation its own block, so that sanitizers see overruns. */
 #ifdef SPOTWELD_CHECKED
@@ -13,6 +14,10 @@ enum { SHARE_BLOCKS = 0 };
 enum { SHARE_BLOCKS = 1 };
 #endif
 enum { ALIGNMENT = 16, FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
+
+/* Freed blocks stay resident if anything lies above them in the heap, as what a compilation keeps
+ * does. */
+enum { MOST_LEFT_IN_HEAP = 64 << 20 };
 
 typedef struct mem_block {
     _Alignas(ALIGNMENT) struct mem_block *previous;
@@ -79,6 +84,24 @@ void *mem_alloc(mem_arena *arena, size_t count, size_t size)
     return memory;
 }
 
+static void unmap(void *start)
+{
+    munmap(start, *(const size_t *)start);
+}
+
+void *mem_sparse(mem_arena *arena, size_t bytes)
+{
+    size_t length = ALIGNMENT + bytes;
+    size_t *start = mmap(NULL, length, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (start == MAP_FAILED)
+        error_raise(SW_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
+    *start = length;
+    mem_on_free(arena, unmap, start);
+    return (char *)start + ALIGNMENT;
+}
+
 void *mem_copy(mem_arena *arena, const void *data, size_t bytes)
 {
     void *copy = mem_alloc(arena, bytes, 1);
@@ -117,6 +140,8 @@ void mem_arena_free(mem_arena *arena)
         free(owned.blocks);
         owned.blocks = previous;
     }
+    if (owned.bytes > MOST_LEFT_IN_HEAP)
+        mem_trim_heap();
 }
 
 void *mem_grow(mem_arena *arena, void *items, int count, int *capacity, size_t size)

@@ -20,6 +20,9 @@ typedef struct {
 void *mem_alloc(mem_arena *arena, size_t count, size_t size);
 #define MEM_NEW(arena, type, count) ((type *)mem_alloc(arena, (size_t)(count), sizeof(type)))
 
+/* Zeros that take memory only where they are written. */
+void *mem_sparse(mem_arena *arena, size_t bytes);
+
 void *mem_copy(mem_arena *arena, const void *data, size_t bytes);
 char *mem_string(mem_arena *arena, const char *text, size_t length); /* Adds the final NUL. */
 char *mem_format(mem_arena *arena, const char *format, ...) BASE_PRINTF(2);

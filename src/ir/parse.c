@@ -286,6 +286,31 @@ static void read_element(parser *p, const ir_tensor *t, int64_t i)
     }
 }
 
+/* Looks ahead, at the list of elements that follows. */
+static bool is_abridged(parser *p)
+{
+    if (peek(p) != '(')
+        return false;
+
+    size_t length = strcspn(p->at, ")\n");
+    return length > 3 && !strncmp(p->at + length - 3, "...)", 4);
+}
+
+static void read_abridged(parser *p, ir_tensor *t, double count)
+{
+    if (count > 0x1p34)
+        expected(p, "a smaller tensor");
+    t->data = mem_sparse(p->context->lasting, (size_t)count * (size_t)ir_dtype_size(t->dtype));
+    need(p, "(");
+    for (int64_t i = 0; !take(p, "..."); i++) {
+        if (i == (int64_t)count)
+            expected(p, "'...'");
+        read_element(p, t, i);
+        need(p, ",");
+    }
+    need(p, ")");
+}
+
 /* After the dtype and the bracket. */
 static const ir_tensor *read_tensor(parser *p, ir_dtype dtype)
 {
@@ -297,6 +322,10 @@ static const ir_tensor *read_tensor(parser *p, ir_dtype dtype)
             expected(p, "fewer dimensions");
         t->dim[t->rank] = read_between(p, 0, INT64_MAX);
         count *= (double)t->dim[t->rank];
+    }
+    if (is_abridged(p)) {
+        read_abridged(p, t, count);
+        return t;
     }
     /* Each element takes a character at least, so a false shape cannot ask for much memory. */
     if (count > 0x1p40 || strnlen(p->at, (size_t)count) < (size_t)count)

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LISTED = 64, NUMBER_BYTES = 64 };
+enum { MOST_LISTED = 64, MOST_WHOLE = 1024, SHOWN_IF_ABRIDGED = 8, NUMBER_BYTES = 64 };
 
 const char ir_base64_digits[65] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -105,22 +105,26 @@ static void print_base64(mem_text *out, const uint8_t *bytes, size_t length)
     add(out, "\"");
 }
 
-static bool print_elements(mem_text *out, const ir_tensor *t)
+/* The first ones. Returns whether the text keeps their bits. */
+static bool print_elements(mem_text *out, const ir_tensor *t, int64_t count)
 {
     char number[NUMBER_BYTES];
+    bool is_exact = true;
 
     add(out, "(");
-    for (int64_t i = 0; i < ir_tensor_count(t); i++) {
+    for (int64_t i = 0; i < count; i++) {
         if (t->dtype == IR_U64)
-            snprintf(number, sizeof number, "%" PRIu64, ((const uint64_t *)t->data)[i]);
+            snprintf(number, sizeof number, "%" PRIu64,
+                     (uint64_t)ir_load_integer(t->dtype, t->data, i));
         else if (!ir_is_float(t->dtype))
             snprintf(number, sizeof number, "%" PRId64, ir_load_integer(t->dtype, t->data, i));
-        else if (!format_float(number, t->dtype, (char *)t->data + i * ir_dtype_size(t->dtype)))
-            return false;
+        else
+            is_exact &=
+                format_float(number, t->dtype, (char *)t->data + i * ir_dtype_size(t->dtype));
         mem_text_format(out, "%s%s", i ? "," : "", number);
     }
-    add(out, ")");
-    return true;
+    add(out, count < ir_tensor_count(t) ? ", ...)" : ")");
+    return is_exact;
 }
 
 static void print_tensor(mem_text *out, const ir_tensor *t)
@@ -130,10 +134,13 @@ static void print_tensor(mem_text *out, const ir_tensor *t)
         mem_text_format(out, "%s%" PRId64, d ? "," : "", t->dim[d]);
     add(out, "]");
 
+    int64_t count = ir_tensor_count(t);
     size_t start = out->length;
-    if (ir_tensor_count(t) > MOST_LISTED || !print_elements(out, t)) {
+    if (count > MOST_WHOLE) {
+        print_elements(out, t, SHOWN_IF_ABRIDGED);
+    } else if (count > MOST_LISTED || !print_elements(out, t, count)) {
         out->length = start;
-        print_base64(out, t->data, (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype));
+        print_base64(out, t->data, (size_t)count * (size_t)ir_dtype_size(t->dtype));
     }
 }
 

@@ -13,7 +13,8 @@
  * The marks of scopes follow the origin: @keep_dtype @recompute=3 @backward @optimizer @unfused.
  *
  * Attributes: 3, 0.5, f32, "text", [1,2], [0.5,1.0], sizes <s0,3>, a graph { ... }, and tensors,
- * either by elements, f32[2](0.5,nan), or by their bytes in base 64, f32[2]"AAAAPwAAgD8=".
+ * either by elements, f32[2](0.5,nan), or by their bytes in base 64, f32[2]"AAAAPwAAgD8=". A large
+ * one is abridged, f32[512,512](0.5,2, ...), and what is left out reads as zeros.
  *
  * In written text a node may have any name, and need have neither a type nor an origin. One with a
  * type is taken as it stands (see verify.h); one without is inferred, and lowered, by ir_emit. */

@@ -36,6 +36,8 @@ static void test_errors(mem_arena *arena)
         {X "%y = const {value=i8[2](1,128)}" END, "line 3: expected an integer in range"},
         {X "%y = const {value=i8[2](1)}" END, "line 3: expected ',' before ')}'"},
         {X "%y = const {value=i8[999999999999](1)}" END, "line 3: expected more elements"},
+        {X "%y = const {value=i8[999999999999](1, ...)}" END, "line 3: expected a smaller tensor"},
+        {X "%y = const {value=i8[1](1,2, ...)}" END, "line 3: expected '...' before '2,"},
         {X "%y = const {value=f32[1]\"AA\"}" END, "line 3: expected more bytes in base 64"},
         {X "%y = neg %x @kept" END, "line 3: expected a mark before 'kept'"},
         {X END " more", "line 5: expected the end of the line before 'more'"},
@@ -117,6 +119,25 @@ static void test_constants_keep_their_bits(mem_arena *arena)
     }
 }
 
+static void test_large_constants_are_abridged(mem_arena *arena)
+{
+    ir_graph *g = ir_graph_new(ir_context_new(arena, arena), true);
+    float *weights = MEM_NEW(arena, float, 300 * 200);
+
+    for (int i = 0; i < 300 * 200; i++)
+        weights[i] = i == 2 ? __builtin_nanf("1") : (float)i / 2;
+    ops_tensor(g, &(ir_tensor){IR_F32, 2, {300, 200}, weights});
+
+    const char *text = graphs_text(arena, g);
+    CHECK(strstr(text, "f32[300,200](0,0.5,nan,1.5,2,2.5,3,3.5, ...)}"), "%.200s", text);
+    g = graphs_parse(arena, text);
+    ir_verify(g, NULL, NULL);
+
+    const float *read = g->nodes.at[0]->attrs->tensor->data;
+    CHECK(read[7] == 3.5 && read[8] == 0 && read[300 * 200 - 1] == 0, "its elements");
+    CHECK(!strcmp(graphs_text(arena, g), text), "it prints the same");
+}
+
 static bool is_not_neg(const ir_node *n)
 {
     return !ops_is(n, OP_NEG);
@@ -145,6 +166,7 @@ int main(void)
     RUN(test_every_prefix_fails_cleanly);
     RUN(test_dot);
     RUN(test_constants_keep_their_bits);
+    RUN(test_large_constants_are_abridged);
     RUN(test_foreign_and_forbidden_nodes);
     return DONE;
 }
