@@ -221,6 +221,10 @@ static void compute_outputs(mem_arena *arena, void *state)
     sw_node node = show_kernel_call(arena, k);
     sw_tensor *outputs = MEM_NEW(arena, sw_tensor, node.output_count);
 
+    for (int i = 0; i < node.input_count; i++) /* A weight may lie at any address in its file. */
+        if ((uintptr_t)k->inputs[i].data % (uintptr_t)ir_dtype_size(k->inputs[i].dtype))
+            ((sw_tensor *)node.inputs)[i].data =
+                mem_copy(arena, k->inputs[i].data, api_tensor_bytes(&k->inputs[i]));
     for (int i = 0; i < node.output_count; i++)
         outputs[i] = api_show_tensor(NULL, &k->outputs[i]);
     take_step(op->kernel, &node, op->name, outputs);

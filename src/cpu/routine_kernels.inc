@@ -31,12 +31,12 @@
     for (; i + (size) <= count; i += (size)) {                                                     \
         INDEPENDENT                                                                                \
         for (int64_t j = 0; j < (size); j++)                                                       \
-            out[i + j] = (type)COMBINE_##op(running[i + j], values[i + j]);                        \
+            out[i + j] = (type)COMBINE_##op(running[i + j], CPU_READ(type, values, i + j));        \
     }
 
 /* Defines combine_<op>_<type>, for `count` running values and new ones. out may be `running`. */
 #define DEFINE_COMBINE(op, type)                                                                   \
-    INLINE void combine_##op##_##type(type out[], const type running[], const type values[],       \
+    INLINE void combine_##op##_##type(type out[], const type running[], const void *values,        \
                                       int64_t count)                                               \
     {                                                                                              \
         int64_t i = 0;                                                                             \
@@ -62,34 +62,33 @@
             scatter_rows_##op##_##type(*s, s->width);                                              \
     }
 
-#define ADD_SCALED_PACKS(size)                                                                     \
+#define ADD_SCALED_PACKS(type, size)                                                               \
     for (; i + (size) <= count; i += (size)) {                                                     \
         INDEPENDENT                                                                                \
         for (int64_t j = 0; j < (size); j++)                                                       \
-            out[i + j] += values[i + j] * factor;                                                  \
+            out[i + j] += CPU_READ(type, values, i + j) * factor;                                  \
     }
 
 #define DEFINE_SCALED_SCATTER(type)                                                                \
-    INLINE void add_scaled_##type(type out[], const type values[], type factor, int64_t count)     \
+    INLINE void add_scaled_##type(type out[], const void *values, type factor, int64_t count)      \
     {                                                                                              \
         int64_t i = 0;                                                                             \
-        ADD_SCALED_PACKS(PACK(type))                                                               \
-        ADD_SCALED_PACKS(16 / (int64_t)sizeof(type))                                               \
-        ADD_SCALED_PACKS(1)                                                                        \
+        ADD_SCALED_PACKS(type, PACK(type))                                                         \
+        ADD_SCALED_PACKS(type, 16 / (int64_t)sizeof(type))                                         \
+        ADD_SCALED_PACKS(type, 1)                                                                  \
     }                                                                                              \
                                                                                                    \
     INLINE void add_update_##type(const cpu_scatter *s, int64_t i, int64_t run)                    \
     {                                                                                              \
-        const type *factors = (const type *)s->factors + i * s->parts;                             \
         type *row = (type *)cpu_scatter_row(s, i);                                                 \
-        if (s->sources[i] < 0) {                                                                   \
+        if (cpu_scatter_source(s, i) < 0) {                                                        \
             for (int64_t j = 0; j < s->width; j++)                                                 \
-                row[j] += 0 * factors[j / run];                                                    \
+                row[j] += 0 * CPU_READ(type, s->factors, i * s->parts + j / run);                  \
             return;                                                                                \
         }                                                                                          \
-        const type *values = (const type *)cpu_scatter_update(s, i);                               \
-        for (int64_t part = 0; part < s->parts; part++, row += run, values += run)                 \
-            add_scaled_##type(row, values, factors[part], run);                                    \
+        const char *values = cpu_scatter_update(s, i);                                             \
+        for (int64_t part = 0; part < s->parts; part++, row += run, values += run * sizeof(type))  \
+            add_scaled_##type(row, values, CPU_READ(type, s->factors, i * s->parts + part), run);  \
     }                                                                                              \
                                                                                                    \
     static void scatter_scaled_##type(const cpu_scatter *scatter)                                  \
@@ -129,7 +128,7 @@ enum { SCAN_ROWS = 4 }; /* Chains that run side by side, to hide the latency of 
             for (int r = 0; r < rows; r++) {                                                       \
                 int64_t at = (first + r) * row_bytes + i * s.step;                                 \
                 type before = running[r];                                                          \
-                running[r] = (type)COMBINE_##op(before, *(const type *)(s.in + at));               \
+                running[r] = (type)COMBINE_##op(before, CPU_READ(type, s.in + at, 0));             \
                 *(type *)(s.out + at) = s.exclusive ? before : running[r];                         \
             }                                                                                      \
         }                                                                                          \
@@ -191,8 +190,7 @@ DEFINE_EXTREME(float_max, double)
 #define DEFINE_KEYS(name, type, kind, least, infinity)                                             \
     INLINE type key_of_##name(const void *row, int64_t i)                                          \
     {                                                                                              \
-        type x;                                                                                    \
-        memcpy(&x, (const type *)row + i, sizeof x);                                               \
+        type x = CPU_READ(type, row, i);                                                           \
         return (type)KEY_##kind(type, x, least, infinity);                                         \
     }                                                                                              \
                                                                                                    \

@@ -298,7 +298,9 @@ static void draw(const cpu_kernels *kernels, const kernel_routine *r, const void
     range lines = share_of(cpu_parts(bytes, CPU_LINE), r->tasks, task);
     int64_t first = lines.first * CPU_LINE, end = cpu_min(lines.end * CPU_LINE, bytes);
 
-    kernels->philox(out + first, end - first, *(const uint64_t *)in[0], in[1], first / BLOCK_BYTES);
+    uint64_t counter[] = {CPU_READ(uint64_t, in[1], 0), CPU_READ(uint64_t, in[1], 1)};
+    kernels->philox(out + first, end - first, CPU_READ(uint64_t, in[0], 0), counter,
+                    first / BLOCK_BYTES);
 }
 
 void cpu_plan_routine(const kernel_target *target, kernel_routine *r, int threads)

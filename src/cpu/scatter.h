@@ -4,20 +4,29 @@
 
 #include "cpu/kernels.h"
 
+/* Element i of an input, which may be a weight at any address in a file. */
+#define CPU_READ(type, data, i)                                                                    \
+    (((const struct __attribute__((packed, may_alias)) { type value; } *)(data))[i].value)
+
 /* Applies, to `width` elements of each row, the updates whose index is from `first` up to `end`. */
 struct cpu_scatter {
     char *target;
     const char *updates;
     const void *indices;
-    const int64_t *sources; /* Which row each update is; NULL if they come in order. */
-    const void *factors;    /* `parts` for each update, or NULL. See ops/build.h. */
+    const void *sources; /* Which row each update is, as int64; NULL if they come in order. */
+    const void *factors; /* `parts` for each update, or NULL. See ops/build.h. */
     bool wide_indices;
     int64_t count, first, end, width, row_bytes, parts;
 };
 
+static inline int64_t cpu_scatter_source(const cpu_scatter *s, int64_t i)
+{
+    return s->sources ? CPU_READ(int64_t, s->sources, i) : i;
+}
+
 static inline int64_t cpu_scatter_index(const cpu_scatter *s, int64_t i)
 {
-    return s->wide_indices ? ((const int64_t *)s->indices)[i] : ((const int32_t *)s->indices)[i];
+    return s->wide_indices ? CPU_READ(int64_t, s->indices, i) : CPU_READ(int32_t, s->indices, i);
 }
 
 static inline char *cpu_scatter_row(const cpu_scatter *s, int64_t i)
@@ -27,7 +36,7 @@ static inline char *cpu_scatter_row(const cpu_scatter *s, int64_t i)
 
 static inline const char *cpu_scatter_update(const cpu_scatter *s, int64_t i)
 {
-    return s->updates + (s->sources ? s->sources[i] : i) * s->row_bytes;
+    return s->updates + cpu_scatter_source(s, i) * s->row_bytes;
 }
 
 enum { CPU_PICKED = 512, CPU_PICKED_AHEAD = 4 };
@@ -49,7 +58,7 @@ static inline int cpu_scatter_pick(const cpu_scatter *s, int64_t start, int64_t 
 static inline void cpu_scatter_prefetch(const cpu_scatter *s, int64_t i)
 {
     enum { MOST_BYTES = 512 };
-    int64_t source = s->sources ? s->sources[i] : i;
+    int64_t source = cpu_scatter_source(s, i);
 
     for (int64_t at = 0; source >= 0 && at < s->row_bytes && at < MOST_BYTES; at += CPU_LINE) {
         __builtin_prefetch(s->updates + source * s->row_bytes + at);

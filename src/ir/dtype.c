@@ -76,6 +76,7 @@ uint16_t ir_to_bf16(float value)
 /* A weight in a file may lie at any address. */
 #define LOAD(type)                                                                                 \
     (*(type *)memcpy(&(type){0}, (const char *)data + i * sizeof(type), sizeof(type)))
+#define STORE(type, value) memcpy((char *)data + i * sizeof(type), &(type){value}, sizeof(type))
 
 int64_t ir_load_integer(ir_dtype dtype, const void *data, int64_t i)
 {
@@ -112,9 +113,9 @@ void ir_store_integer(ir_dtype dtype, void *data, int64_t i, int64_t value)
     }
     switch (ir_dtype_size(dtype)) {
     case 1: ((uint8_t *)data)[i] = dtype == IR_BOOL ? value != 0 : (uint8_t)value; break;
-    case 2: ((uint16_t *)data)[i] = (uint16_t)value; break;
-    case 4: ((uint32_t *)data)[i] = (uint32_t)value; break;
-    default: ((int64_t *)data)[i] = value;
+    case 2: STORE(uint16_t, (uint16_t)value); break;
+    case 4: STORE(uint32_t, (uint32_t)value); break;
+    default: STORE(int64_t, value);
     }
 }
 
@@ -137,10 +138,10 @@ static int64_t saturate(ir_dtype dtype, double value)
 void ir_store_float(ir_dtype dtype, void *data, int64_t i, double value)
 {
     switch (dtype) {
-    case IR_F16: ((uint16_t *)data)[i] = ir_to_f16((float)value); break;
-    case IR_BF16: ((uint16_t *)data)[i] = ir_to_bf16((float)value); break;
-    case IR_F32: ((float *)data)[i] = (float)value; break;
-    case IR_F64: ((double *)data)[i] = value; break;
+    case IR_F16: STORE(uint16_t, ir_to_f16((float)value)); break;
+    case IR_BF16: STORE(uint16_t, ir_to_bf16((float)value)); break;
+    case IR_F32: STORE(float, (float)value); break;
+    case IR_F64: STORE(double, value); break;
     case IR_BOOL: ((uint8_t *)data)[i] = value != 0; break;
     default: ir_store_integer(dtype, data, i, saturate(dtype, value));
     }

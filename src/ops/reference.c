@@ -376,9 +376,11 @@ static void first_equal(const step *s)
 
 static void philox(const step *s)
 {
-    const uint64_t *counter = s->in[1].data, key = *(const uint64_t *)s->in[0].data;
     int64_t bytes = s->out.dim[0] * ir_dtype_size(s->out.dtype);
+    uint64_t counter[2], key;
 
+    memcpy(&key, s->in[0].data, sizeof key);
+    memcpy(counter, s->in[1].data, sizeof counter);
     for (int64_t at = 0; at < bytes; at += 16) {
         uint64_t low = counter[0] + (uint64_t)at / 16, high = counter[1] + (low < counter[0]);
         uint32_t w[] = {(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high,

@@ -38,7 +38,8 @@ static inline void graphs_store_special(ir_dtype dtype, void *data, int64_t i, i
     ir_store_integer(dtype, data, i, dtype == IR_BOOL ? which & 1 : integers[which]);
 }
 
-/* Small numbers, with special ones among them if `is_wild`. */
+/* Small numbers, with special ones among them if `is_wild`. They lie at an odd address, as a weight
+ * may in its file. */
 static inline void graphs_fill(mem_arena *arena, ir_tensor *t, bool is_wild)
 {
     t->data = mem_alloc(arena, (size_t)ir_tensor_count(t), (size_t)ir_dtype_size(t->dtype));
@@ -50,6 +51,9 @@ static inline void graphs_fill(mem_arena *arena, ir_tensor *t, bool is_wild)
         else
             ir_store_integer(t->dtype, t->data, i, graphs_random(t->dtype == IR_BOOL ? 2 : 4));
     }
+
+    size_t bytes = (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype);
+    t->data = memcpy((char *)mem_alloc(arena, bytes + 1, 1) + 1, t->data, bytes);
 }
 
 /* Inputs for a graph with shapes, when its symbols have these values. */

@@ -1,6 +1,5 @@
 /* A program's own ops and import mappings, and loading through the public interface. */
-#include "import/tensorflow/graphdef.h"
-#include "public.h"
+#include "graphdefs.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -265,38 +264,6 @@ static void test_cancelling_and_removing_during_a_run(mem_arena *arena)
 
 /* Loading. */
 
-static void put_text(mem_text *to, int number, const char *text)
-{
-    wire_put_bytes(to, number, text, strlen(text));
-}
-
-static void put_attr(mem_text *node, const char *name, const mem_text *value)
-{
-    mem_text entry = {node->arena};
-
-    put_text(&entry, TF_ENTRY_KEY, name);
-    wire_put_bytes(&entry, TF_ENTRY_VALUE, value->data, value->length);
-    wire_put_bytes(node, TF_NODE_ATTR, entry.data, entry.length);
-}
-
-/* Of float32. `inputs` has a letter for each input's name, and `value` is for the attribute `key`.
- */
-static void put_node(mem_text *graph, const char *name, const char *op, const char *inputs,
-                     const char *key, const mem_text *value)
-{
-    mem_text node = {graph->arena}, type = {graph->arena};
-
-    put_text(&node, TF_NODE_NAME, name);
-    put_text(&node, TF_NODE_OP, op);
-    for (const char *input = inputs; *input; input++)
-        wire_put_bytes(&node, TF_NODE_INPUT, input, 1);
-    wire_put_varint(&type, TF_VALUE_TYPE, (uint64_t)tf_from_dtype(IR_F32));
-    put_attr(&node, *inputs ? "T" : "dtype", &type);
-    if (key)
-        put_attr(&node, key, value);
-    wire_put_bytes(graph, TF_GRAPH_NODE, node.data, node.length);
-}
-
 static int64_t add_bytes(sw_session *s, const sw_registry *registry, const char *bytes, size_t size)
 {
     sw_graph *g;
@@ -308,14 +275,13 @@ static void test_mappings(mem_arena *arena)
 {
     sw_registry *r = own_ops(arena);
     sw_session *s = start_session(arena, NULL);
-    mem_text def = {arena}, three = {arena};
+    mem_text def = {arena};
 
-    mem_text_add(&three, (const char[]){TF_VALUE_FLOAT << 3 | WIRE_FIXED32, 0, 0, 0x40, 0x40}, 5);
-    put_node(&def, "x", "Placeholder", "", NULL, NULL);
-    put_node(&def, "a", "Rectify", "x", NULL, NULL);
-    put_node(&def, "b", "Times", "a", "factor", &three);
-    put_node(&def, "c", "Neg", "b", "factor", &three);
-    put_node(&def, "y", "Front", "c", NULL, NULL);
+    put_input(&def, "x");
+    PUT_NODE(&def, "a", "Rectify", "x", OF_FLOATS);
+    PUT_NODE(&def, "b", "Times", "a", OF_FLOATS, IR_FLOAT("factor", 3));
+    PUT_NODE(&def, "c", "Neg", "b", OF_FLOATS, IR_FLOAT("factor", 3));
+    PUT_NODE(&def, "y", "Front", "c", OF_FLOATS);
     add_bytes(s, r, def.data, def.length);
     CHECK_FAILS(failure.status, SW_UNSUPPORTED, "lacks these ops: Rectify, Times, Neg, Front");
 
@@ -337,8 +303,8 @@ static void test_format_tags(mem_arena *arena)
     mem_text def = {arena};
 
     y.data = (float[]){1, 0, 3, 0, 5, 6};
-    put_node(&def, "x", "Placeholder", "", NULL, NULL);
-    put_node(&def, "y", "Rectify", "x", NULL, NULL);
+    put_input(&def, "x");
+    PUT_NODE(&def, "y", "Rectify", "x", OF_FLOATS);
     for (int i = 0; i < BASE_COUNT(tags); i++) {
         sw_registry *r = own_ops(arena);
         CHECK_OK(ADD_MAPPING("tensorflow", "Rectify", "Relu", .formats = tags[i]));
@@ -348,42 +314,43 @@ static void test_format_tags(mem_arena *arena)
 
 enum { SIDE = 83 };
 
-static void put_matrix(mem_text *graph, const char *name, const float *elements)
+static sw_status copy_floats(const sw_node *node, sw_tensor *outputs, sw_error *error)
 {
-    mem_text size = {graph->arena}, shape = size, tensor = size, value = size;
-
-    wire_put_varint(&size, TF_DIM_SIZE, SIDE);
-    for (int d = 0; d < 2; d++)
-        wire_put_bytes(&shape, TF_SHAPE_DIM, size.data, size.length);
-    wire_put_varint(&tensor, TF_TENSOR_DTYPE, (uint64_t)tf_from_dtype(IR_F32));
-    wire_put_bytes(&tensor, TF_TENSOR_SHAPE, shape.data, shape.length);
-    wire_put_bytes(&tensor, TF_TENSOR_CONTENT, elements, sizeof(float[SIDE][SIDE]));
-    wire_put_bytes(&value, TF_VALUE_TENSOR, tensor.data, tensor.length);
-    put_node(graph, name, "Const", "", "value", &value);
+    if ((uintptr_t)node->inputs[0].data % sizeof(float))
+        return refuse(error, "its input is not aligned");
+    memcpy(outputs[0].data, node->inputs[0].data, sw_tensor_bytes(&outputs[0]));
+    return SW_OK;
 }
 
-/* With x the identity, y = w · x + x · w + w * w. */
+/* With x the identity, y = w · x + x · w + w * w + the running sums of w's rows + a copy of w. */
 static void test_weights_at_any_address(mem_arena *arena)
 {
     static const char *const options[] = {"isa=auto", "isa=portable", "isa=reference"};
     static float w[SIDE * SIDE], identity[SIDE * SIDE], wanted[SIDE * SIDE];
+    sw_registry *r = own_ops(arena);
     mem_text def = {arena};
 
-    for (int i = 0; i < SIDE * SIDE; i++) {
+    for (int i = 0, sum = 0; i < SIDE * SIDE; i++) {
         w[i] = (float)(i % 97);
+        sum = (i % SIDE ? sum : 0) + i % 97;
         identity[i] = i % (SIDE + 1) ? 0 : 1;
-        wanted[i] = 2 * w[i] + w[i] * w[i];
+        wanted[i] = 3 * w[i] + w[i] * w[i] + (float)sum;
     }
-    put_node(&def, "x", "Placeholder", "", NULL, NULL);
-    put_matrix(&def, "w", w);
-    put_node(&def, "a", "MatMul", "wx", NULL, NULL);
-    put_node(&def, "b", "MatMul", "xw", NULL, NULL);
-    put_node(&def, "c", "Mul", "ww", NULL, NULL);
-    put_node(&def, "y", "AddN", "abc", NULL, NULL);
+    CHECK_OK(ADD_OP(sizeof(sw_op), "Copy", 1, .kernel = copy_floats));
+    CHECK_OK(ADD_MAPPING("tensorflow", "Twin", "Copy"));
+    put_input(&def, "x");
+    put_constant(&def, "w", (ir_tensor){IR_F32, 2, {SIDE, SIDE}, w});
+    put_constant(&def, "axis", (ir_tensor){IR_I32, .data = &(int32_t){1}});
+    PUT_NODE(&def, "a", "MatMul", "w x", OF_FLOATS);
+    PUT_NODE(&def, "b", "MatMul", "x w", OF_FLOATS);
+    PUT_NODE(&def, "c", "Mul", "w w", OF_FLOATS);
+    PUT_NODE(&def, "d", "Cumsum", "w axis", OF_FLOATS);
+    PUT_NODE(&def, "e", "Twin", "w", OF_FLOATS);
+    PUT_NODE(&def, "y", "AddN", "a b c d e", OF_FLOATS);
     for (int i = 0; i < 2 * BASE_COUNT(options); i++) {
         char *moved = (char *)mem_alloc(arena, def.length + 1, 1) + i % 2;
         sw_session *s = start_session(arena, options[i / 2]);
-        CHECK_GIVES(s, add_bytes(s, NULL, memcpy(moved, def.data, def.length), def.length),
+        CHECK_GIVES(s, add_bytes(s, r, memcpy(moved, def.data, def.length), def.length),
                     (sw_tensor){"x", SW_FLOAT32, 2, {SIDE, SIDE}, identity},
                     (sw_tensor){NULL, SW_FLOAT32, 2, {SIDE, SIDE}, wanted});
     }

@@ -13,6 +13,14 @@ static char *make_array(mem_arena *arena, ir_dtype dtype, int64_t count)
     return mem_alloc(arena, (size_t)count, (size_t)ir_dtype_size(dtype));
 }
 
+/* A copy at an odd address, where a weight may lie in its file. */
+static char *askew(mem_arena *arena, const void *data, ir_dtype dtype, int64_t count)
+{
+    size_t bytes = (size_t)count * (size_t)ir_dtype_size(dtype);
+
+    return memcpy((char *)mem_alloc(arena, bytes + 1, 1) + 1, data, bytes);
+}
+
 /* With many ties. One float in `rarity` is special. */
 static char *random_array(mem_arena *arena, ir_dtype dtype, int64_t count, int64_t rarity)
 {
@@ -29,7 +37,7 @@ static char *random_array(mem_arena *arena, ir_dtype dtype, int64_t count, int64
         else
             ir_store_integer(dtype, data, i, pick(4) ? value | 1 : (int64_t)pick_bits());
     }
-    return data;
+    return askew(arena, data, dtype, count);
 }
 
 /* Bit for bit, except that NaNs are alike. */
@@ -199,8 +207,10 @@ static void check_scatter(mem_arena *arena, kernel_routine r)
         if (row >= 0 && row < r.outer)
             combine(&r, want + row * bytes, updates + sources[i] * bytes);
     }
-    check_routine(arena, (run){.routine = r, .in = {target, indices, updates, sources}}, want,
-                  count);
+    run given = {.routine = r,
+                 .in = {target, askew(arena, indices, r.index_dtype, r.length), updates,
+                        askew(arena, sources, IR_I64, r.length)}};
+    check_routine(arena, given, want, count);
 }
 
 static void scatters(mem_arena *arena)
@@ -264,6 +274,7 @@ static void check_first_equal(mem_arena *arena, ir_dtype dtype, int64_t rows, in
         seen[kind] = seen[kind] ? seen[kind] : i + 1;
         want[i] = seen[kind] - 1;
     }
+    x = askew(arena, x, dtype, rows * width);
     check_routine(arena, (run){.routine = r, .in = {x}}, (const char *)want, rows);
 }
 

@@ -83,7 +83,9 @@ static void run_loops(const tile *t, const runtime_step *step)
 static void draw(const tile *t, const runtime_step *step, int64_t block, void *out, int64_t bytes)
 {
     const int *buffers = step->nest->buffers;
-    const uint64_t *start = (const uint64_t *)t->run->addresses[buffers[1]];
+    uint64_t start[2];
+    memcpy(start, t->run->addresses[buffers[1]], sizeof start);
+
     uint64_t low = start[0] + (uint64_t)block, counter[] = {low, start[1] + (low < start[0])};
     kernel_routine part = *step->routine;
 
