@@ -3,6 +3,7 @@
  * for one that is slow to arrive or to wake. No path takes a lock. */
 #include "base/pool.h"
 
+#include "base/cgroups.h"
 #include "base/numbers.h"
 
 #include <pthread.h>
@@ -13,6 +14,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <time.h>
+#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -22,6 +24,7 @@ enum {
     MAX_JOBS = 32,
     JOB_OPEN = 1 << 30,
     WAKES_PER_THREAD = 8, /* Each is a system call, so the woken wake the rest. */
+    SMALLEST_STACK = 1 << 20,
 
     /* Nanoseconds without work. */
     YIELD_AFTER = 20000,       /* Another process may want this CPU. */
@@ -58,6 +61,22 @@ static struct {
 
 #define PEEK(object) atomic_load_explicit(&(object), memory_order_relaxed)
 #define POKE(object, value) atomic_store_explicit(&(object), value, memory_order_relaxed)
+
+static int64_t affinity_count(void)
+{
+#ifdef __linux__
+    cpu_set_t sets[8];
+
+    if (sched_getaffinity(0, sizeof sets, sets) == 0)
+        return CPU_COUNT_S(sizeof sets, sets);
+#endif
+    return base_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+int pool_default_threads(void)
+{
+    return (int)cgroup_cpus(CGROUP_OWN_FILES, affinity_count());
+}
 
 uint64_t pool_flush_subnormals(void)
 {
@@ -256,11 +275,28 @@ static void watch_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
+/* The default stack is the process's choice, or with musl 128 KB: less than a kernel may need. */
+static bool start_thread(worker *w)
+{
+    pthread_attr_t attributes;
+    size_t stack = 0;
+
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_getstacksize(&attributes, &stack);
+    if (stack < SMALLEST_STACK)
+        pthread_attr_setstacksize(&attributes, SMALLEST_STACK);
+
+    bool has_started = pthread_create(&w->thread, &attributes, worker_main, w) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
+}
+
 static bool start_worker(worker *w)
 {
     w->avoided = 0;
     POKE(w->parked, false);
-    if (sem_init(&w->wake, 0, 0) != 0 || pthread_create(&w->thread, NULL, worker_main, w) != 0)
+    if (sem_init(&w->wake, 0, 0) != 0 || !start_thread(w))
         return false;
 #ifdef __linux__
     pthread_setname_np(w->thread, "spotweld");

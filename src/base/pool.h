@@ -10,10 +10,6 @@ enum { POOL_MOST_SEATS = 256, POOL_LINE = 64 };
 /* The CPUs that this process may use, by its affinity mask and its cgroup's quota. */
 int pool_default_threads(void);
 
-/* The tightest CPU quota, in whole CPUs rounded up, of the cgroups that the file `membership` lists
- * and of their ancestors in the hierarchies under `root`; 0 if there is none. */
-int pool_cgroup_quota(const char *membership, const char *root);
-
 typedef enum { POOL_WORKED, POOL_BLOCKED, POOL_FINISHED } pool_progress;
 
 /* Does some of a job, if it can, and never waits. It may only stay blocked while another seat is at

@@ -1,4 +1,5 @@
-/* The back ends of the vector IR. Each is a kernel_target's `compile`. */
+/* The back ends of the vector IR. Each is a kernel_target's `compile`. Where the system forbids
+ * executable memory, each does as the first. */
 #ifndef CPU_COMPILE_H
 #define CPU_COMPILE_H
 
@@ -10,8 +11,5 @@ void cpu_compile_avx2(mem_arena *lasting, mem_arena *scratch, int count,
                       const vir_program *programs, kernel_code *codes);
 void cpu_compile_avx512(mem_arena *lasting, mem_arena *scratch, int count,
                         const vir_program *programs, kernel_code *codes);
-
-/* Whether the system lets this process make pages executable. */
-bool cpu_can_map_code(void);
 
 #endif

@@ -142,10 +142,6 @@ static void detect(void)
 #endif
     cpu_find_caches(&machine);
     fit_targets(machine);
-    /* Where the system forbids generated code, the precompiled kernels still serve. */
-    if (best_isa != CPU_PORTABLE && !cpu_can_map_code())
-        for (int isa = 0; isa < CPU_ISA_COUNT; isa++)
-            targets[isa].compile = cpu_compile_portable;
 }
 
 cpu_isa cpu_best_isa(void)

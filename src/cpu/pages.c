@@ -1,6 +1,6 @@
 #include "cpu/pages.h"
-#include "cpu/compile.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -23,28 +23,41 @@ static void unmap(void *object)
     munmap(m->start, m->length);
 }
 
+/* 0, or the error's number. Then nothing stays mapped. */
+static int map_code(mapping *m, const void *bytes, size_t length)
+{
+    *m = (mapping){map_writable(length), length};
+    if (!m->start)
+        return ENOMEM;
+    memcpy(m->start, bytes, length);
+    if (mprotect(m->start, length, PROT_READ | PROT_EXEC) == 0)
+        return 0;
+
+    int failure = errno;
+    unmap(m);
+    return failure;
+}
+
 const char *cpu_map_code(mem_arena *lasting, const void *bytes, size_t length)
 {
     mapping *m = MEM_NEW(lasting, mapping, 1);
+    int failure = map_code(m, bytes, length);
 
-    *m = (mapping){map_writable(length), length};
-    if (!m->start)
+    if (failure == ENOMEM)
         error_raise(SW_OUT_OF_MEMORY, "out of memory for %zu bytes of machine code", length);
+    if (failure)
+        return NULL;
     mem_on_free(lasting, unmap, m);
-    memcpy(m->start, bytes, length);
-    if (mprotect(m->start, length, PROT_READ | PROT_EXEC) != 0)
-        error_raise(SW_UNSUPPORTED, "the system refuses to make machine code executable");
     __builtin___clear_cache(m->start, m->start + length);
     return m->start;
 }
 
-bool cpu_can_map_code(void)
+bool cpu_forbids_code(void)
 {
-    mapping m = {map_writable(1), 1};
+    mapping m;
+    int failure = map_code(&m, "", 1);
 
-    if (!m.start)
-        return false;
-    bool allowed = mprotect(m.start, m.length, PROT_READ | PROT_EXEC) == 0;
-    unmap(&m);
-    return allowed;
+    if (!failure)
+        unmap(&m);
+    return failure && failure != ENOMEM;
 }

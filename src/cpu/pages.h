@@ -4,7 +4,11 @@
 
 #include "base/arena.h"
 
-/* A copy of the bytes, on fresh pages that can be run but not written, until the arena is freed. */
+/* A copy of the bytes, on fresh pages that can be run but not written, until the arena is freed.
+ * NULL if the system forbids that, as it may begin to at any time. */
 const char *cpu_map_code(mem_arena *lasting, const void *bytes, size_t length);
+
+/* Whether it does now. This does not raise. */
+bool cpu_forbids_code(void);
 
 #endif

@@ -1,7 +1,9 @@
 #include "runtime/options.h"
 
+#include "base/cgroups.h"
 #include "base/pool.h"
 #include "cpu/cpu.h"
+#include "cpu/pages.h"
 #include "passes/precision/precision.h"
 
 #include <errno.h>
@@ -315,15 +317,17 @@ const kernel_target *runtime_options_target(const runtime_options *options)
 
 const char *runtime_options_warning(const runtime_options *options)
 {
+    const kernel_target *target = runtime_options_target(options);
+
+    if (target != cpu_target(CPU_PORTABLE) && cpu_forbids_code())
+        return "this system forbids executable memory, so Spotweld evaluates its fused kernels "
+               "instead of compiling them, which is much slower";
     if (options->precision == PASS_MIXED_FLOAT16)
         return "mixed_float16 rounds as asked, but will not be faster than float32: Spotweld has "
-               "no "
-               "float16 multiplication on this CPU";
-    if (options->precision == PASS_MIXED_BFLOAT16 &&
-        !runtime_options_target(options)->multiplies_bfloat16)
+               "no float16 multiplication on this CPU";
+    if (options->precision == PASS_MIXED_BFLOAT16 && !target->multiplies_bfloat16)
         return "mixed_bfloat16 rounds as asked, but will not be faster than float32: this CPU, or "
-               "the "
-               "option isa, lacks AVX-512 BF16";
+               "the option isa, lacks AVX-512 BF16";
     return NULL;
 }
 
@@ -337,20 +341,6 @@ int runtime_options_threads(const runtime_options *options)
     return options->threads > 0 ? options->threads : pool_default_threads();
 }
 
-/* The number in a cgroup's file, if it is there and below `bytes`. */
-static int64_t limit_by_file(int64_t bytes, const char *path)
-{
-    char line[32];
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return bytes;
-
-    int64_t limit = fgets(line, sizeof line, file) ? strtoll(line, NULL, 10) : 0;
-    fclose(file);
-    return limit > 0 && limit < bytes ? limit : bytes;
-}
-
 int64_t runtime_options_cache_bytes(const runtime_options *options)
 {
     if (options->cache_bytes >= 0)
@@ -358,7 +348,5 @@ int64_t runtime_options_cache_bytes(const runtime_options *options)
 
     int64_t pages = sysconf(_SC_PHYS_PAGES);
     int64_t memory = pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_C(1) << 32;
-    memory = limit_by_file(memory, "/sys/fs/cgroup/memory.max");
-    memory = limit_by_file(memory, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
-    return memory / MEMORY_PER_CACHED_BYTE;
+    return cgroup_bytes(CGROUP_OWN_FILES, memory) / MEMORY_PER_CACHED_BYTE;
 }

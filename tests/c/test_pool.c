@@ -8,7 +8,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -254,59 +253,16 @@ static void float_mode_is_restored(mem_arena *arena)
     CHECK(flushed == 0 && smallest / 2 > 0, "%g", flushed);
 }
 
-static void write_file(const char *path, const char *text)
+static void threads_follow_the_affinity_mask(mem_arena *arena)
 {
-    FILE *file = fopen(path, "w");
+    cpu_set_t all, one;
 
-    CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0, "%s", path);
-}
-
-static void cgroup_quotas(mem_arena *arena)
-{
-    static const struct {
-        const char *path, *text; /* No text makes a folder. */
-    } files[] = {
-        {"cpu.max", "max 100000\n"},
-        {"a", NULL},
-        {"a/cpu.max", "250000 100000\n"},
-        {"a/b", NULL},
-        {"a/b/cpu.max", "800000 100000\n"},
-        {"cpu,cpuacct", NULL},
-        {"cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
-        {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"},
-        {"cpu", NULL},
-        {"cpu/cpu.cfs_quota_us", "-1\n"},
-        {"cpu/cpu.cfs_period_us", "100000\n"},
-        {"self", ""},
-    };
-    static const struct {
-        const char *membership;
-        int quota;
-    } cases[] = {
-        {"0::/\n", 0},    {"0::/a/b\n", 3},     {"3:cpuset:/a\n2:cpu,cpuacct:/host/path\n", 1},
-        {"2:cpu:/\n", 0}, {"nonsense\n:\n", 0},
-    };
-    char root[] = "/tmp/spotweld-cgroup-XXXXXX";
-    int file_count = sizeof files / sizeof *files;
-
-    CHECK(mkdtemp(root), "no folder");
-    for (int i = 0; i < file_count; i++) {
-        const char *path = mem_format(arena, "%s/%s", root, files[i].path);
-        if (files[i].text)
-            write_file(path, files[i].text);
-        else
-            mkdir(path, 0700);
-    }
-    const char *self = mem_format(arena, "%s/self", root);
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        write_file(self, cases[i].membership);
-        CHECK(pool_cgroup_quota(self, root) == cases[i].quota, "%s", cases[i].membership);
-    }
-    for (int i = file_count - 1; i >= 0; i--)
-        (void)remove(mem_format(arena, "%s/%s", root, files[i].path));
-    (void)remove(root);
-    CHECK(pool_cgroup_quota(self, root) == 0, "a missing file");
-    CHECK(pool_default_threads() >= 1, "no CPU");
+    CHECK(!sched_getaffinity(0, sizeof all, &all), "no mask");
+    CHECK(pool_default_threads() >= 1 && pool_default_threads() <= CPU_COUNT(&all), "all");
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(!sched_setaffinity(0, sizeof one, &one) && pool_default_threads() == 1, "one");
+    sched_setaffinity(0, sizeof all, &all);
 }
 
 int main(void)
@@ -319,6 +275,6 @@ int main(void)
     RUN(a_stalled_run_blocks_no_other);
     RUN(a_child_gets_new_workers);
     RUN(float_mode_is_restored);
-    RUN(cgroup_quotas);
+    RUN(threads_follow_the_affinity_mask);
     return DONE;
 }

@@ -1,4 +1,5 @@
 /* Takes programs through the stages, and lays out their code after one pool of constants. */
+#include "cpu/compile.h"
 #include "cpu/emit/mir.h"
 #include "cpu/pages.h"
 
@@ -102,9 +103,13 @@ void mir_compile(const mir_isa *isa, mem_arena *lasting, mem_arena *scratch, int
     mir_write_pool(&m, image + pool_bytes);
     memcpy(image + pool_bytes, m.code, m.length);
 
-    const char *code = cpu_map_code(lasting, image, pool_bytes + m.length) + pool_bytes;
+    const char *pages = cpu_map_code(lasting, image, pool_bytes + m.length);
+    if (!pages) {
+        cpu_compile_portable(lasting, scratch, count, programs, codes);
+        return;
+    }
     for (int i = 0; i < count; i++) {
-        const char *start = code + starts[i];
+        const char *start = pages + pool_bytes + starts[i];
         memcpy(&codes[i].run, &start, sizeof start);
     }
 }
