@@ -68,6 +68,7 @@ if(SPOTWELD_TESTS)
             add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
         endif()
     endforeach()
+    include(cmake/failing.cmake)
     file(GLOB fuzz_entries CONFIGURE_DEPENDS tests/c/fuzz/*.c)
     add_library(fuzz_entries OBJECT ${fuzz_entries}) # Only libFuzzer can link them.
     if(NOT CMAKE_CROSSCOMPILING) # It builds and runs programs with the host's own tools.

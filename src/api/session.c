@@ -179,13 +179,22 @@ static api_listing *search(const sw_session *session, int64_t id)
     return NULL;
 }
 
+bool sw_internal_is_finite(const sw_session *session, int64_t id)
+{
+    api_lock();
+    const api_listing *listing = search(session, id);
+    bool is_finite = !listing || listing->is_finite;
+    api_unlock();
+    return is_finite;
+}
+
 static bool lacks_graph(int64_t id, sw_error *error)
 {
     return error_set(error, SW_NOT_FOUND, "the session has no graph %" PRId64, id);
 }
 
-/* The arena gets a new reference, or with `removes` that of the session. */
-static api_listing *look_up(mem_arena *arena, sw_session *session, int64_t id, bool removes)
+/* Returns a new reference, or with `removes` that of the session. */
+static api_listing *look_up(sw_session *session, int64_t id, bool removes)
 {
     sw_error error;
 
@@ -198,22 +207,26 @@ static api_listing *look_up(mem_arena *arena, sw_session *session, int64_t id, b
         runtime_entry_hold(&listing->entry);
     api_unlock();
     api_check(listing || lacks_graph(id, &error), &error);
-    if (removes)
-        runtime_remove(session->runtime, id, &error);
-    mem_on_free(arena, drop_listing, listing);
     return listing;
 }
 
 api_listing *api_find_listing(mem_arena *arena, sw_session *session, int64_t id)
 {
-    return look_up(arena, session, id, false);
+    api_listing *listing = look_up(session, id, false);
+
+    mem_on_free(arena, drop_listing, listing);
+    return listing;
 }
 
+/* It allocates nothing, since it is how a program that lacks memory gets some. */
 static void remove_graph(mem_arena *temporary, void *state)
 {
     const request *r = state;
+    api_listing *listing = look_up(r->session, r->id, true);
+    sw_error error;
 
-    look_up(temporary, r->session, r->id, true);
+    runtime_remove(r->session->runtime, r->id, &error);
+    drop_listing(listing);
 }
 
 sw_status sw_session_remove(sw_session *session, int64_t id, sw_error *error)

@@ -34,7 +34,9 @@ struct sw_session {
 api_listing *api_find_listing(mem_arena *arena, sw_session *session, int64_t id);
 void api_start_writing(mem_arena *arena, sw_session *session);
 
-/* For the Python package: the options of a session, and then NULL. It is no public interface. */
+/* For the Python package, and no public interface: the options of a session, and then NULL; and
+ * whether each run of a graph is sure to end. */
 SW_API const char *sw_internal_option_name(int i);
+SW_API bool sw_internal_is_finite(const sw_session *session, int64_t id);
 
 #endif

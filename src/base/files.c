@@ -39,7 +39,7 @@ static void unmap(void *object)
     free(m->real_path);
 }
 
-static _Noreturn void fail(const char *name)
+void files_fail(const char *name)
 {
     error_raise(errno == ENOMEM ? SW_OUT_OF_MEMORY : SW_IO_ERROR, "%s: %s", name, strerror(errno));
 }
@@ -59,10 +59,12 @@ static void map_whole(request *r, const struct stat *status)
     m->name = mem_format(r->arena, "%s", r->name);
     mem_on_free(r->arena, unmap, m);
     m->real_path = realpath(r->path, NULL);
+    if (!m->real_path && errno == ENOMEM)
+        files_fail(r->name);
 
     void *data = mmap(NULL, r->contents.length, PROT_READ, MAP_PRIVATE, r->descriptor, 0);
     if (data == MAP_FAILED)
-        fail(r->name);
+        files_fail(r->name);
     r->contents.data = m->data = data;
     pthread_rwlock_wrlock(&lock);
     m->next = mappings;
@@ -78,7 +80,7 @@ static void copy_whole(request *r)
     while (done < r->contents.length) {
         ssize_t got = read(r->descriptor, data + done, r->contents.length - done);
         if (got < 0 && errno != EINTR)
-            fail(r->name);
+            files_fail(r->name);
         if (got == 0)
             break;
         done += got > 0 ? (size_t)got : 0;
@@ -92,7 +94,7 @@ static void read_open_file(void *state)
     struct stat status;
 
     if (fstat(r->descriptor, &status) != 0)
-        fail(r->name);
+        files_fail(r->name);
     if (!S_ISREG(status.st_mode))
         error_raise(SW_IO_ERROR, "%s: it is %s", r->name,
                     S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
@@ -110,7 +112,7 @@ files_contents files_read(mem_arena *arena, const char *path, const char *name)
     sw_error error;
 
     if (r.descriptor < 0)
-        fail(name);
+        files_fail(name);
 
     bool ok = error_catch(read_open_file, &r, &error);
     close(r.descriptor);

@@ -13,6 +13,9 @@ typedef struct {
 /* They last as long as the arena. Raises SW_IO_ERROR, as "name: cause". */
 files_contents files_read(mem_arena *arena, const char *path, const char *name);
 
+/* Raises what errno says, as "name: cause". */
+_Noreturn void files_fail(const char *name);
+
 /* Gives the pages of these bytes back to the system, if they are part of a mapped file. They stay
  * readable. */
 void files_drop_pages(const void *data, size_t length);

@@ -45,7 +45,7 @@ static const char *resolve(mem_arena *arena, const char *path)
     char *real = mem_alloc(arena, PATH_MAX, 1);
 
     if (!realpath(path, real))
-        error_raise(SW_IO_ERROR, "%s: %s", path, strerror(errno));
+        files_fail(path);
     return real;
 }
 
@@ -90,7 +90,7 @@ void import_open(import_source *source, const char *path)
     struct stat status;
 
     if (stat(path, &status) != 0)
-        error_raise(SW_IO_ERROR, "%s: %s", *path ? path : "''", strerror(errno));
+        files_fail(*path ? path : "''");
     source->name =
         S_ISDIR(status.st_mode) ? main_file_in(arena, path) : mem_format(arena, "%s", path);
     source->folder = folder_of(arena, source->name);
