@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import weakref
-from collections.abc import Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from collections.abc import Callable, Mapping
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spotweld import _library, _options
+from spotweld import _interrupts, _library, _options
 from spotweld._library import Error, _bind, _Error
 
 MAX_RANK = 16
@@ -53,6 +54,7 @@ _compile = _bind("sw_session_compile", c_int, *_GRAPH, *_TENSORS, _ERROR)
 _run = _bind("sw_session_run", c_int, *_GRAPH, *_TENSORS, *_TENSORS, _ERROR)
 _cancel = _bind("sw_session_cancel", c_int, *_GRAPH, _ERROR)
 _option_name = _bind("sw_internal_option_name", c_char_p, c_int)
+_is_finite = _bind("sw_internal_is_finite", c_bool, *_GRAPH)
 
 _DTYPE_NAMES = _library.list_names(_dtype_name)
 _CODES = {np.dtype(name): code for code, name in enumerate(_DTYPE_NAMES) if name != "bfloat16"}
@@ -195,6 +197,7 @@ class Model:
         self._session, graph, self._id = c_void_p(), c_void_p(), c_int64()
         # Other threads may still be running it when the interpreter exits.
         weakref.finalize(self, _close, self._session, graph, contents).atexit = False
+        self._contents = contents  # By then the finalizer has let go of them.
         if contents is not None:
             _call(_load_bytes, contents, len(contents), loading, None, byref(graph))
         elif b"\0" in (path := os.fsencode(model)):
@@ -203,6 +206,9 @@ class Model:
             _call(_load, path, loading, None, byref(graph))
         _call(_new_session, running, byref(self._session))
         _call(_add, self._session, graph, byref(self._id))
+        self._call: Callable[..., None] = _call
+        if not _is_finite(self._session, self._id):
+            self._call = functools.partial(_interrupts.call, False, _call)
         self.inputs = dict(_read_ports(_input_at, graph))
         self._results = _read_ports(_output_at, graph)
         self.outputs = dict(self._results)
@@ -220,7 +226,12 @@ class Model:
         inputs = _by_name(inputs)
         given, results = (_Tensor * len(inputs))(), (_Tensor * len(self._results))()
         arrays = [self._fill(tensor, *item) for tensor, item in zip(given, inputs.items())]
-        _call(_run, self._session, self._id, len(arrays), given, len(results), results)
+        try:
+            self._call(_run, self._session, self._id, len(arrays), given, len(results), results)
+        except BaseException:  # Ctrl-C, or a warning that is an error, may follow a good run.
+            for tensor in results:
+                _release(tensor)
+            raise
         return {
             name: np.asarray(_Output(tensor)).view(port.dtype)
             for tensor, (name, port) in zip(results, self._results)
@@ -243,7 +254,7 @@ class Model:
                 tensor.dtype = _code_of(name, port.dtype, port) if port else 0
             else:
                 arrays.append(self._fill(tensor, name, value))
-        _call(_compile, self._session, self._id, len(given), given)
+        self._call(_compile, self._session, self._id, len(given), given)
 
     def cancel(self) -> None:
         """The runs that other threads have begun raise Error. Later ones are not affected."""

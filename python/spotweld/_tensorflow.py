@@ -24,7 +24,7 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.framework import func_graph, op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
-from spotweld import _calls, _function, _library, _lifetime, _marks, _tasks, _tf_keras
+from spotweld import _calls, _function, _interrupts, _library, _lifetime, _marks, _tasks, _tf_keras
 from spotweld._hooks import Function, Hooks
 
 OLDEST = (2, 16)
@@ -45,10 +45,10 @@ def _call_attrs(original: Function, options: Any) -> Any:
 
 def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
     if _lifetime.current is None:
-        result = original(*args, **kwargs)
+        result = _interrupts.call(True, original, *args, **kwargs)
     else:
         with _lifetime.one_run():
-            result = original(*args, **kwargs)
+            result = _interrupts.call(True, original, *args, **kwargs)
     _library.issue_warnings()
     return result
 

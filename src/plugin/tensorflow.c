@@ -229,6 +229,7 @@ void plugin_set_status(TF_Status *status, const sw_error *error)
     case SW_INVALID_ARGUMENT: code = TF_INVALID_ARGUMENT; break;
     case SW_OUT_OF_MEMORY: code = TF_RESOURCE_EXHAUSTED; break;
     case SW_UNSUPPORTED: code = TF_UNIMPLEMENTED; break;
+    case SW_CANCELLED: code = TF_CANCELLED; break;
     default: break;
     }
     tf.SetStatus(status, code, error->message);

@@ -25,6 +25,7 @@ typedef struct TF_VariableInputLockHolder TF_VariableLocks;
 
 enum {
     TF_OK = 0,
+    TF_CANCELLED = 1,
     TF_INVALID_ARGUMENT = 3,
     TF_RESOURCE_EXHAUSTED = 8,
     TF_ABORTED = 10,

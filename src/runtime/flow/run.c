@@ -2,6 +2,7 @@
 
 #include "ops/own.h"
 #include "runtime/cancel.h"
+#include "runtime/interrupt.h"
 
 /* A host's versions do not have the top bit set. */
 static uint64_t new_version(void)
@@ -117,6 +118,7 @@ static void run_loop(flow_run *run, const flow_block *body, flow_value **states)
     start_loop(run, body, states);
     do {
         runtime_raise_if_cancelled();
+        runtime_raise_if_interrupted(run->host_call);
         for (int i = 0; i < body->outputs.count; i++)
             if (!flow_is_invariant(body, i))
                 store(run, body->inputs[i], states[i]);
@@ -277,7 +279,7 @@ static void run_root(void *state)
 bool runtime_flow_run(const runtime_flow *flow, const runtime_call *call, ir_tensor *outputs,
                       sw_error *error)
 {
-    request r = {{flow}, call, outputs};
+    request r = {{flow, .host_call = runtime_find_call()}, call, outputs};
     bool ok = error_catch(run_root, &r, error);
 
     flow_free_all(&r.run);

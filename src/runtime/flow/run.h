@@ -35,6 +35,7 @@ typedef struct {
     flow_value **slots;
     flow_value *all, *idle;
     const flow_step *step; /* In whose name it fails. */
+    uint64_t host_call;    /* See runtime/interrupt.h. */
 
     /* For one segment at a time. */
     ir_tensor *inputs, *outputs;
