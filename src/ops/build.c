@@ -97,8 +97,18 @@ const ir_node *ops_size(ir_graph *g, ir_dtype dtype, const sym *value)
                     dtype);
 }
 
+void ops_need_short(ir_graph *g, const sym *length)
+{
+    if (!sym_ask_le(length, ir_size(g, INT32_MAX)))
+        ir_unsupported(g, NULL, "it numbers positions in 32 bits, but has %lld elements to number",
+                       (long long)length->hint);
+}
+
 const ir_node *ops_iota(ir_graph *g, ir_dtype dtype, const ir_shape *shape, int axis)
 {
+    if (dtype == IR_I32 && g->context->lowering)
+        ops_need_short(g, shape->dim[axis]);
+
     ir_attr attrs[] = {IR_DTYPE("dtype", dtype == IR_I32 ? IR_I32 : IR_I64), SHAPE(shape),
                        IR_INT("axis", axis)};
 
@@ -281,6 +291,8 @@ const ir_node *ops_scan(ir_graph *g, ops_id combine, const ir_node *x, int axis,
 
 const ir_node *ops_top_k(ir_graph *g, const ir_node *x, const sym *k)
 {
+    if (x->shape.rank > 0)
+        ops_need_short(g, x->shape.dim[x->shape.rank - 1]);
     return ops_emit(g, OP_TOP_K, 1, &x, 1, &IR_SIZES("k", 1, &k));
 }
 
@@ -291,6 +303,7 @@ const ir_node *ops_nonzero(ir_graph *g, const ir_node *mask, const sym *k)
 
 const ir_node *ops_first_equal(ir_graph *g, const ir_node *rows)
 {
+    ops_need_short(g, rows->shape.dim[0]);
     return ops_emit(g, OP_FIRST_EQUAL, 1, &rows, 0, NULL);
 }
 

@@ -34,6 +34,9 @@ const ir_node *ops_sizes(ir_graph *g, ir_dtype dtype, const ir_shape *shape,
 /* A scalar of any dtype. */
 const ir_node *ops_size(ir_graph *g, ir_dtype dtype, const sym *value);
 
+/* In a lowering: refuses a length whose positions do not fit in i32. */
+void ops_need_short(ir_graph *g, const sym *length);
+
 const ir_node *ops_iota(ir_graph *g, ir_dtype dtype, const ir_shape *shape, int axis);
 
 /* Operands broadcast against each other by NumPy's rule. */

@@ -6,12 +6,6 @@
 
 enum { HIGHEST_RANK_OF_WHERE = 8 };
 
-static void need_short(ir_graph *g, const ir_node *n, const sym *length)
-{
-    if (ops_position_type(g, length) != IR_I32)
-        ir_unsupported(g, n, "it would pick from %lld elements", ops_hint(length));
-}
-
 /* The positions, counted through all axes, of the `count` true elements. */
 static const ir_node *true_positions(ir_graph *g, const ir_node *mask, const sym *count)
 {
@@ -30,7 +24,7 @@ static const ir_node *pick(ir_graph *g, const ir_node *x, const ir_node *positio
 
 const ir_node *ops_lower_count_true(ir_graph *g, const ir_node *n)
 {
-    need_short(g, n, ir_count(g, n->in[0]));
+    ops_need_short(g, ir_count(g, n->in[0]));
     const ir_node *flat = ops_merge_axes(g, n->in[0], 0, n->in[0]->shape.rank);
     return ops_cast(g, ops_reduce_all(g, OP_ADD, ops_cast(g, flat, IR_I32)), n->dtype);
 }
@@ -84,7 +78,6 @@ const ir_node *ops_lower_is_absent(ir_graph *g, const ir_node *n)
     ops_need_rank(g, n, n->in[1], 1, "y");
     const sym *listed = n->in[1]->shape.dim[0];
     const ir_node *both = ops_concat(g, 2, (const ir_node *[]){n->in[1], n->in[0]}, 0);
-    need_short(g, n, both->shape.dim[0]);
     const ir_node *first = ops_first_equal(g, ops_insert_axis(g, ops_as_indices(g, both), 1));
     first = ops_slice(g, ops_drop_axes(g, first, 1U << 1), 0, listed, n->in[0]->shape.dim[0], 1);
     return ops_binary(g, OP_LE, ops_size(g, IR_I32, listed), first);
@@ -123,7 +116,6 @@ const ir_node *ops_lower_first_alike(ir_graph *g, const ir_node *n)
 {
     ops_need_inputs(g, n, 1);
     const ir_node *rows = as_rows(g, n->in[0], unique_axis(g, n, n->input_count > 1)), *first;
-    need_short(g, n, rows->shape.dim[0]);
     if (ir_is_float(rows->dtype)) {
         const ir_node *plain = OPS_FORMULA(g, "x: x == 0 ? 0 : x", rows);
         plain = ops_cast(g, plain, ir_accumulator(plain->dtype));
