@@ -191,7 +191,7 @@ static const sym *multiply_add(const sym *a, const sym *b, const sym_term *c, in
     int count = a->term_count, most = count + b->term_count * c_count;
 
     if (most > MAX_TERMS)
-        too_complex();
+        error_raise(SW_UNSUPPORTED, "a size is too complex: it has over %d terms", MAX_TERMS);
 
     sym_term *terms = most > USUAL_TERMS ? MEM_NEW(a->table->arena, sym_term, most) : room;
     memcpy(terms, a->terms, (size_t)count * sizeof *terms);

@@ -2,6 +2,8 @@
 #include "passes/rewrite.h"
 #include "passes/steps.h"
 
+#include <string.h>
+
 /* A round can show sizes equal only by asking new questions, so more than two are rare. */
 enum { MOST_ROUNDS = 4 };
 
@@ -130,6 +132,15 @@ static const ir_node *original(const inference *f, const ir_node *wanted)
     return NULL;
 }
 
+/* The limits of sizes and shapes are met by code that knows no node. */
+static _Noreturn void raise_for(const ir_node *n, const sw_error *error)
+{
+    if (n && error->status == SW_UNSUPPORTED &&
+        strncmp(error->message, n->origin.name, strlen(n->origin.name)) != 0)
+        error_raise(error->status, "%s (%s): %s", n->origin.name, n->op->name, error->message);
+    error_raise(error->status, "%s", error->message);
+}
+
 const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
                            const pass_options *options)
 {
@@ -146,7 +157,7 @@ const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
         if (!error_catch(rebuild, &f, &error)) {
             context->wanted = original(&f, context->wanted);
             context->lowering = NULL;
-            error_raise(error.status, "%s", error.message);
+            raise_for(f.current, &error);
         }
         if (context->sizes->equalities == f.equalities)
             break;

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { MOST_NODES = 500000 }; /* Compiling more would take several gigabytes. */
+
 static const char *const own_names[] = {"min_nodes", "exclude_ops", "strict", "atomic_updates",
                                         "short_calls"};
 
@@ -30,6 +32,8 @@ static bool set(plugin_options *options, const char *name, const char *value, sw
         return runtime_parse_bool(name, value, &options->short_calls, error);
     if (!strcmp(name, "_report"))
         return runtime_parse_int(name, value, 1, INT64_MAX, &options->report, error);
+    if (!strcmp(name, "_most_nodes"))
+        return runtime_parse_int(name, value, 1, INT32_MAX, &options->most_nodes, error);
     if (!strcmp(name, "_wrong_op")) {
         options->wrong_op = value;
         return true;
@@ -62,6 +66,7 @@ static const char *take_word(wire_bytes *text)
 bool plugin_options_read(plugin_options *options, wire_bytes text, sw_error *error)
 {
     *options = (plugin_options){.exclude_ops = "", .short_calls = true, .text = text};
+    options->most_nodes = MOST_NODES;
     runtime_options_init(&options->engine);
     options->engine.warn = runtime_warn;
     while (text.length) {

@@ -15,6 +15,7 @@ typedef struct {
     /* Private. */
     int64_t report;       /* See explain.h. */
     const char *wrong_op; /* To test `verify`: with "Tanh Sin", each Tanh computes a sine. */
+    int64_t most_nodes;   /* Of a graph. Tests lower it. */
 } plugin_options;
 
 /* Every option's name, and then NULL. */

@@ -75,6 +75,18 @@ static bool has_cluster(wire_bytes graph)
     return false;
 }
 
+static void check_size(wire_bytes graph, int64_t most)
+{
+    long long nodes = 0;
+    wire_field field;
+
+    while (wire_next(&graph, &field))
+        nodes += field.number == TF_GRAPH_NODE;
+    if (nodes > most)
+        error_raise(SW_UNSUPPORTED, "it has %lld nodes, and Spotweld takes at most %lld", nodes,
+                    (long long)most);
+}
+
 /* The options of the `spotweld.function` whose graph this is, if it is one's. */
 static bool find_own_options(mem_arena *arena, wire_bytes graph, wire_bytes *options)
 {
@@ -117,6 +129,7 @@ static void cluster_graph(void *context)
         return;
     if (!plugin_options_read(options, text, &error))
         error_raise(error.status, "%s", error.message);
+    check_size(o->graph, options->most_nodes);
 
     plugin_survey s = {&o->arena, options, copy_tasks(&o->arena), o->item};
     s.graph = tf_graph_read(&o->arena, o->graph);

@@ -2,6 +2,7 @@
 #include "plugin/regions.h"
 
 #include "plugin/draws.h"
+#include "runtime/warnings.h"
 
 #include <string.h>
 
@@ -437,8 +438,12 @@ static void check_accesses(const plugin_regions *r)
 {
     VEC(plugin_region *) levels[MOST_DEPTH + 1] = {0};
 
-    for (int i = 0; i < r->regions.count; i++) {
-        int depth = depth_of(r->regions.at[i]);
+    for (int i = 0, warned = r->s->attempt; i < r->regions.count; i++) {
+        int depth = depth_of(r->regions.at[i]), pivot = r->regions.at[i]->pivot;
+        if (depth > MOST_DEPTH && pivot >= 0 && !warned++)
+            runtime_warn("TensorFlow runs the loops and branches around %.200s: they nest over %d "
+                         "deep",
+                         r->s->nodes[pivot].def->name, MOST_DEPTH);
         if (depth > MOST_DEPTH || r->regions.at[i]->is_left)
             plugin_leave_region(r->regions.at[i]);
         else

@@ -15,6 +15,7 @@ enum {
     MOST_VARIANTS = 32,
     VARIANTS_BEFORE_RUN_TIME_BROADCAST = 8,
     LONGEST_KEY_ON_STACK = 2048,
+    CUTS_BEFORE_HALVING = 8,
 };
 
 struct runtime_segment {
@@ -22,6 +23,8 @@ struct runtime_segment {
     const ir_graph *prepared;
     const runtime_flow *flow; /* If it has loops, branches or lists. Then the rest is unused. */
     const char *cut;          /* Why a split made it begin here, or NULL. */
+    int depth;                /* The splits that led to it, */
+    int first_handed;         /* and the first of its inputs that one of those has made. */
     runtime_list slots;
     atomic_bool was_outgrown; /* Some variant has met sizes too large for the memory budget. */
 
@@ -35,6 +38,7 @@ struct runtime_segment {
     unsigned *fixed;
     mem_arena halves;
     runtime_segment *first, *second;
+    const int *passed; /* As in runtime_halves. */
     atomic_bool is_split;
 };
 
@@ -64,6 +68,7 @@ runtime_segment *runtime_segment_new(mem_arena *arena, runtime_graph *graph,
 
     s->graph = graph;
     s->prepared = prepared;
+    s->first_handed = prepared->inputs.count;
     s->variants = (runtime_cache){s->variant_places, .capacity = MOST_VARIANTS};
     pthread_mutex_init(&s->lock, NULL);
     pthread_mutex_init(&s->compiling, NULL);
@@ -190,19 +195,23 @@ static void make_halves(void *state)
     trial->inputs = job->call->inputs;
     ir_nodes wanted = pass_find_wanted(trial, s->prepared);
     VEC_PUSH(&job->scratch, &wanted, job->wanted);
+    if (s->depth >= CUTS_BEFORE_HALVING)
+        runtime_want_half(&job->scratch, s->prepared, &wanted);
 
     runtime_halves halves =
-        runtime_split(ir_context_new(&s->halves, &s->halves), s->prepared, wanted);
+        runtime_split(ir_context_new(&s->halves, &s->halves), s->prepared, wanted, s->first_handed);
 
     s->first = runtime_segment_new(&s->halves, s->graph, halves.first);
     s->second = runtime_segment_new(&s->halves, s->graph, halves.second);
+    s->first->depth = s->second->depth = s->depth + 1;
+    s->first->first_handed = s->second->first_handed = s->first_handed;
+    s->passed = halves.passed.at;
     s->first->cut = s->cut;
     s->second->cut =
         mem_format(&s->halves, "a shape depends on the values of %s", job->wanted->origin.name);
-    if (s->fixed) {
+    if (s->fixed)
         runtime_segment_heed_fixed(&s->halves, s->first);
-        runtime_segment_heed_fixed(&s->halves, s->second);
-    }
+    runtime_segment_heed_fixed(&s->halves, s->second);
 }
 
 static bool split(runtime_segment *s, const runtime_call *call, const ir_node *wanted,
@@ -352,7 +361,8 @@ __attribute__((noinline)) static outcome try_as_leaf(runtime_segment *s, const r
 static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *outputs,
                        sw_error *error)
 {
-    size_t given = (size_t)call->input_count, all = (size_t)s->second->prepared->inputs.count;
+    size_t all = (size_t)s->second->prepared->inputs.count;
+    size_t given = all - (size_t)s->first->prepared->outputs.count;
     ir_tensor *inputs =
         runtime_take(s->graph->owner, (int64_t)(all * (sizeof *inputs + sizeof *call->versions)));
 
@@ -361,9 +371,12 @@ static bool run_halves(runtime_segment *s, const runtime_call *call, ir_tensor *
 
     uint64_t *versions = (uint64_t *)(inputs + all);
     for (size_t i = 0; i < all; i++)
-        versions[i] = call->versions && i < given ? call->versions[i] : 0;
-    if (given)
-        memcpy(inputs, call->inputs, given * sizeof *inputs);
+        versions[i] = call->versions && i < given ? call->versions[s->passed[i]] : 0;
+    for (size_t i = 0; i < given; i++) {
+        inputs[i] = call->inputs[s->passed[i]];
+        if (!s->fixed) /* A host says nothing of that. */
+            inputs[i].fixed = 0;
+    }
 
     runtime_call start = *call;
     start.places = NULL;

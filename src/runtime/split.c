@@ -43,17 +43,40 @@ static const ir_node *copy_node(const half *h, const ir_node *n)
     return h->copies[n->id] = ir_emit(h->graph, &draft);
 }
 
-static half start_half(ir_context *context, const ir_graph *whole)
+/* With that many of the whole's inputs. */
+static half start_half(ir_context *context, const ir_graph *whole, int inputs)
 {
     half h = {ir_graph_new(context, false),
               MEM_NEW(context->scratch, const ir_node *, whole->nodes.count)};
 
     h.graph->shares = whole->shares;
-    for (int i = 0; i < whole->inputs.count; i++) {
+    for (int i = 0; i < inputs; i++) {
         const ir_node *input = copy_node(&h, whole->inputs.at[i]);
         VEC_PUSH(context->scratch, &h.graph->inputs, input);
     }
     return h;
+}
+
+static const ir_node *add_input(const half *h, const ir_node *n)
+{
+    h->graph->origin = n->origin;
+    return h->copies[n->id] = ops_input(h->graph, n->dtype, IR_UNKNOWN, NULL, false);
+}
+
+/* By id: what the second half reads or gives. */
+static const bool *find_late_uses(mem_arena *arena, const ir_graph *whole, const bool *live,
+                                  const bool *early)
+{
+    bool *used = MEM_NEW(arena, bool, whole->nodes.count);
+
+    for (int id = 0; id < whole->nodes.count; id++)
+        for (int i = 0; live[id] && !early[id] && i < whole->nodes.at[id]->input_count; i++)
+            used[whole->nodes.at[id]->in[i]->id] = true;
+    for (int i = 0; i < whole->outputs.count; i++)
+        used[whole->outputs.at[i]->id] = true;
+    for (int i = 0; i < whole->effects.count; i++)
+        used[whole->effects.at[i]->id] |= !early[whole->effects.at[i]->id];
+    return used;
 }
 
 /* Makes a node of the first half known to the second, if it is not yet. */
@@ -64,11 +87,24 @@ static const ir_node *hand_over(const half *first, const half *second, const ir_
     if (is_source(n))
         return copy_node(second, n);
     VEC_PUSH(first->graph->context->scratch, &first->graph->outputs, first->copies[n->id]);
-    second->graph->origin = n->origin;
-    return second->copies[n->id] = ops_input(second->graph, n->dtype, IR_UNKNOWN, NULL, false);
+    return add_input(second, n);
 }
 
-runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_nodes wanted)
+void runtime_want_half(mem_arena *arena, const ir_graph *whole, ir_nodes *wanted)
+{
+    enum { FEWEST_HALVED = 256 };
+    const bool *live = pass_live(arena, whole);
+    ir_nodes work = {0};
+
+    for (int id = 0; id < whole->nodes.count; id++)
+        if (live[id] && !is_source(whole->nodes.at[id]))
+            VEC_PUSH(arena, &work, whole->nodes.at[id]);
+    for (int i = 0; work.count >= FEWEST_HALVED && i < work.count / 2; i++)
+        VEC_PUSH(arena, wanted, work.at[i]);
+}
+
+runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_nodes wanted,
+                             int lasting)
 {
     mem_arena *arena = context->scratch;
 
@@ -80,7 +116,18 @@ runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_node
     }
 
     const bool *live = pass_live(arena, whole), *early = find_ancestors(arena, whole, wanted);
-    half first = start_half(context, whole), second = start_half(context, whole);
+    const bool *is_used_late = find_late_uses(arena, whole, live, early);
+    half first = start_half(context, whole, whole->inputs.count);
+    half second = start_half(context, whole, lasting);
+    runtime_halves halves = {first.graph, second.graph};
+
+    for (int i = 0; i < whole->inputs.count; i++) {
+        bool is_used = is_used_late[whole->inputs.at[i]->id];
+        if (i >= lasting && is_used)
+            add_input(&second, whole->inputs.at[i]);
+        if (i < lasting || is_used)
+            VEC_PUSH(arena, &halves.passed, i);
+    }
     for (int id = 0; id < whole->nodes.count; id++) {
         const ir_node *n = whole->nodes.at[id];
         if (!live[id] || ops_is(n, OP_INPUT))
@@ -98,5 +145,5 @@ runtime_halves runtime_split(ir_context *context, const ir_graph *whole, ir_node
         const half *h = early[id] ? &first : &second;
         VEC_PUSH(arena, &h->graph->effects, h->copies[id]);
     }
-    return (runtime_halves){first.graph, second.graph};
+    return halves;
 }

@@ -1,0 +1,96 @@
+"""Whether a process's resident memory stays flat under what a server meets in time.
+
+Exits with 1 if it grows by over 4 MB more than in stock TensorFlow, which keeps a little for each
+function that it has ever traced.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MOST_GROWTH, CACHE_BYTES = 4e6, 2_000_000
+WAYS = ("stock", "enable", "function", "load")
+Maker = Callable[[float], Callable[[Any], Any]]
+
+
+def resident() -> int:
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def maker(way: str) -> Maker:
+    """Makes a new function of a matrix for each number."""
+    import tensorflow as tf
+
+    import spotweld
+
+    options = {"min_nodes": 1, "strict": True, "cache_bytes": CACHE_BYTES}
+    if way == "enable":
+        spotweld.enable(**options)
+
+    def make(number: float) -> Callable[[Any], Any]:
+        def body(x: Any) -> Any:
+            return tf.reduce_sum(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) * number))
+
+        signature = [tf.TensorSpec([None, None], name="x")]
+        if way == "function":
+            return spotweld.function(body, signature, autograph=False, **options)
+        function = tf.function(body, signature, autograph=False)
+        if way != "load":
+            return function
+        contents = function.get_concrete_function().graph.as_graph_def().SerializeToString()
+        model = spotweld.load(contents, cache_bytes=CACHE_BYTES)
+        return lambda x: model.run({"x": x})["Identity"]
+
+    return make
+
+
+def call(function: Callable[[Any], Any], rows: int, columns: int) -> None:
+    assert abs(float(function(np.ones((rows, columns), np.float32))) - rows) < rows / 100
+
+
+def growth(step: Callable[[int], None], warm_up: int, count: int) -> int:
+    for i in range(warm_up):
+        step(count + i)
+    before = resident()
+    for i in range(count):
+        step(i)
+    return resident() - before
+
+
+def measure(make: Maker) -> list[int]:
+    one = make(0.5)
+    return [
+        growth(lambda i: call(one, 1 + i % 100, 1 + i // 100), 500, 10_000),
+        growth(lambda i: call(one, 4 if i else 16_384, 4), 2, 2),  # Its scores take 1 GB.
+        growth(lambda i: call(make(i + 2.0), 3, 4), 50, 1000),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--way", choices=WAYS, help="measure this one, in this process")
+    if way := parser.parse_args().way:
+        print(*measure(maker(way)))
+        return 0
+
+    print(f"{'growth in MB':14}{'10,000 shapes':>18}{'a huge request':>18}{'1,000 functions':>18}")
+    rows = []
+    for way in WAYS:
+        output = subprocess.check_output([sys.executable, __file__, "--way", way])
+        rows.append(np.array(output.split(), float))
+        print(f"{way:14}" + "".join(f"{size / 1e6:18.1f}" for size in rows[-1]), flush=True)
+    return int((np.array(rows) > np.maximum(rows[0], 0) + MOST_GROWTH).any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
