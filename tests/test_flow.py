@@ -162,6 +162,17 @@ def test_every_list_op(sw):
     assert {name for name in FLOW_ROWS if "List" in name or "Optional" in name} <= tested
 
 
+def test_unread_parts_of_a_split_have_their_own_lengths_in_the_gradient(sw):
+    def fn(x):
+        def middle():
+            return tf.TensorArray(tf.float32, 3, infer_shape=False).split(x, [1, 2, 3]).read(1)
+
+        return with_gradients(middle, x)[1][0]
+
+    run = observe.run(tf.function(fn, autograph=False), tf.range(6.0))
+    assert (run.left, run.result.numpy().tolist()) == (set(), [0, 2, 4, 0, 0, 0])
+
+
 def test_bad_uses_of_lists_raise(sw):
     @tf.function(input_signature=[tf.TensorSpec(None), tf.TensorSpec([], tf.int32)])
     def fn(x, which):

@@ -525,7 +525,7 @@ static flow_value *list_concat(flow_run *run, flow_value **in)
 
     for (int64_t i = 0; i < list->count; i++) {
         if (!list->items[i]) {
-            int64_t own = length >= 0 || i >= given ? length : number_at(in[2], i);
+            int64_t own = i < given ? number_at(in[2], i) : length;
             if (own < 0)
                 flow_fail(run, "element %lld was not written, and has no length", (long long)i);
 
