@@ -11,6 +11,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import observe
+from test_in_place import HAS_API, in_place
 
 LARGE = 20_000
 
@@ -157,10 +158,15 @@ def test_a_variable_that_is_both_passed_and_captured(sw, nest):
     assert_array_equal(v, 4.0)
 
 
+def twin_of(variable):
+    twin = tf.raw_ops.Identity(input=variable.handle)
+    twin._handle_data = variable.handle._handle_data
+    return twin
+
+
 def test_two_captured_handles_of_one_variable(sw):
     v = tf.Variable(1.0)
-    twin = tf.raw_ops.Identity(input=v.handle)
-    twin._handle_data = v.handle._handle_data
+    twin = twin_of(v)
 
     @tf.function
     def fn(x):
@@ -172,8 +178,7 @@ def test_two_captured_handles_of_one_variable(sw):
 
 def test_writes_through_two_handles_keep_their_order(sw):
     v = tf.Variable(1.0)
-    twin = tf.raw_ops.Identity(input=v.handle)
-    twin._handle_data = v.handle._handle_data
+    twin = twin_of(v)
 
     @tf.function
     def fn(x):
@@ -185,6 +190,35 @@ def test_writes_through_two_handles_keep_their_order(sw):
     for x in range(1, 40):
         fn(tf.constant(float(x)))
         assert v.numpy() == 4 * x
+
+
+def test_an_optimizer_op_sees_an_update_through_another_handle(sw):
+    v = tf.Variable(1.0)
+    twin = twin_of(v)
+
+    @tf.function
+    def fn(x):
+        first = tf.raw_ops.ResourceApplyGradientDescent(var=v.handle, alpha=2.0, delta=x)
+        with tf.control_dependencies([first]):
+            tf.raw_ops.ResourceApplyGradientDescent(var=twin, alpha=3.0, delta=x)
+
+    assert observe.run(fn, tf.constant(1.0)).left == set()
+    assert v.numpy() == -4
+
+
+def test_a_cluster_locks_a_variable_once_for_all_its_handles(sw):
+    v, w = tf.Variable(tf.ones(LARGE)), tf.Variable(tf.ones(LARGE))
+    handles = v.handle, twin_of(v), w.handle
+
+    @tf.function
+    def fn():
+        new = [tf.raw_ops.ReadVariableOp(resource=x, dtype=tf.float32) * 2.0 for x in handles]
+        with tf.control_dependencies(new):
+            for handle, value in zip(handles, new):
+                tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+
+    assert in_place(observe.run(fn)) == 3 * HAS_API
+    assert (set(v.numpy()), set(w.numpy())) == ({2}, {2})
 
 
 def test_updates_in_a_loop_and_a_branch(sw):
@@ -214,7 +248,7 @@ def test_a_table_is_read_without_a_copy(sw, atomic):
         return tf.reduce_sum(table)
 
     run = observe.run(step, tf.constant([3, 3]))
-    assert (run.clusters, run.ops["DisableCopyOnRead"]) == (2, 0 if atomic else 2)
+    assert (run.clusters, run.ops["DisableCopyOnRead"]) == (2, 0 if atomic else 2 + HAS_API)
     assert [run.result.numpy(), step(tf.constant([3])).numpy()] == [216.0, 256.0]
 
 
@@ -229,7 +263,7 @@ def test_a_table_that_is_handed_out_is_a_copy(sw):
 
     run = observe.run(step, tf.constant([0]))
     step(tf.constant([0]))
-    assert (run.ops["DisableCopyOnRead"], run.result[0, 0].numpy()) == (0, 1.0)
+    assert (run.ops["DisableCopyOnRead"], run.result[0, 0].numpy()) == (HAS_API, 1.0)
 
 
 def packings(sw, call, times):

@@ -130,8 +130,9 @@ static bool must_wait(const player *p, int node, int time)
         if (!v)
             continue;
         bool written = p->written_at[v->id] == time, follows = p->steps[node].after & signature(v);
+        bool reads = n->role == ROLE_READ || n->role == ROLE_APPLY;
         if (v->kind == VARIABLE_REF ? written && (follows || i < written_count(n))
-                                    : n->role == ROLE_READ && !written && follows)
+                                    : reads && !written && follows)
             return true;
     }
     return false;
