@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.python.framework import convert_to_constants
+from tensorflow.python.ops import data_flow_ops
 
 import observe
 
@@ -180,3 +181,27 @@ def test_xla_still_compiles_in_a_session(session):
 
     x = v1.placeholder(tf.float32, [16, 8])
     assert_allclose(session.run(compiled(x) - 1.0, {x: X}), np.tanh(X @ W) * 2, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["queue", "staging area"])
+def test_what_waits_for_room_does_not_hold_up_what_makes_room(sw, kind):
+    config = v1.ConfigProto(operation_timeout_in_ms=60_000, inter_op_parallelism_threads=4)
+    with (
+        tf.Graph().as_default(),
+        v1.Session(config=sw.config_proto(config, min_nodes=1)) as session,
+    ):
+        if kind == "queue":
+            queue = tf.queue.FIFOQueue(1, tf.float32, [[]])
+            put, get = queue.enqueue, queue.dequeue
+        else:
+            area = data_flow_ops.StagingArea([tf.float32], [[]], capacity=1)
+            put, get = lambda x: area.put([x]), lambda: area.get()[0]
+        x = v1.placeholder(tf.float32, [])
+        session.run(put(tf.constant(5.0)))
+        early = x * 2.0
+        with tf.control_dependencies([early]):
+            taken = get()
+        with tf.control_dependencies([put(x)]):
+            late = x * 3.0
+        run = observe.run_session(session, [early, taken, late], {x: 1})
+    assert (run.result, run.clusters) == ([2, 5, 3], 2)

@@ -186,12 +186,14 @@ static const plugin_condition *merge(analysis *a, const tf_node *def)
     return cover_all_ways(a, inputs, count, common) ? common : with_fresh(a, common);
 }
 
-/* These wait for something that no edge shows, which may be another part of this very graph. A
- * cluster that held both that part and their readers would never start. */
+/* These wait for something that no edge shows: a lock, an element, or room for one. It may come
+ * from another part of this very graph, and a cluster that held both that part and their readers
+ * would never start. */
 static bool blocks(const tf_node *def)
 {
-    static const char *const parts[] = {"MutexLock", "Dequeue",  "Unstage",
-                                        "Recv",      "TakeMany", "TakeGradient"};
+    static const char *const parts[] = {"MutexLock",    "Dequeue",      "Unstage", "Recv",
+                                        "TakeMany",     "TakeGradient", "Peek",    "ReaderRead",
+                                        "QueueEnqueue", "Stage"};
 
     for (int i = 0; i < BASE_COUNT(parts); i++)
         if (strstr(def->op, parts[i]))
