@@ -352,6 +352,20 @@ static const char *refuse_types(mem_arena *arena, const tf_node *node)
     return NULL;
 }
 
+/* An attribute that a later TensorFlow adds may change what its op does. */
+static const char *refuse_attrs(mem_arena *arena, const tf_node *node)
+{
+    static const char known[] = " parallel_iterations config config_proto executor_type"
+                                " output_shapes N num_elements resize_if_index_out_of_bounds"
+                                " forget_bias cell_clip use_peephole ";
+
+    for (const tf_attr *attr = node->attrs; attr < node->attrs + node->attr_count; attr++)
+        if (attr->name[0] != '_' && attr->kind != TF_ATTR_TYPE && attr->kind != TF_ATTR_FUNCTION &&
+            attr->count && !strstr(known, mem_format(arena, " %s ", attr->name)))
+            return mem_format(arena, "its attribute %s is unknown", attr->name);
+    return refuse_types(arena, node);
+}
+
 static void find_outputs(mem_arena *arena, const tf_flow_row *row, const tf_node *node,
                          tf_support *support)
 {
@@ -425,7 +439,7 @@ static const char *refuse_function(mem_arena *arena, const tf_graph *function, i
 const char *tf_refuse_flow(mem_arena *arena, const tf_flow_row *row, const tf_graph *graph,
                            const tf_node *node, int depth, tf_support *support)
 {
-    const char *reason = refuse_types(arena, node);
+    const char *reason = refuse_attrs(arena, node);
 
     *support = (tf_support){row->op == OP_IDENTITY ? TF_WORK_NONE
                             : row->copies          ? TF_WORK_HEAVY
