@@ -303,7 +303,7 @@ def compare(name: str) -> tuple[list[str], set[str]]:
 
     def outcome(call):
         results = tf.nest.flatten([call(*inputs), call(*inputs)])
-        return [np.array(x) for x in results + list(step.variables)]
+        return [np.array(x.numpy()) for x in results + list(step.variables)]
 
     signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
     function = tf.function(step.call, input_signature=signature, autograph=False)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_def_library, op_def_registry
+from tensorflow.python.framework import kernels, op_def_library, op_def_registry
 
 NAN, INF = np.nan, np.inf
 
@@ -27,6 +27,7 @@ class Call:
         self.signed_zeros = True
         self.reference = None
         self.error = None
+        self.may_pass = False
         self.outputs = None
 
     def close(self, ulps=8):
@@ -45,7 +46,7 @@ class Call:
         return self
 
     def like(self, reference):
-        """For an op that eager mode cannot name: a function of the inputs that means the same."""
+        """What the op means, if eager mode cannot name it, or some release gets it wrong."""
         self.reference = reference
         return self
 
@@ -53,6 +54,11 @@ class Call:
         """TensorFlow rejects the call, and the engine's message has these words."""
         self.error = words
         return self
+
+    def overruns(self, words):
+        """It fails, but an older TensorFlow lacks the check, and reads past a tensor's end."""
+        self.may_pass = True
+        return self.fails(words)
 
     def leaves(self):
         return [x for given in self.inputs for x in (given if type(given) is tuple else [given])]
@@ -95,6 +101,15 @@ def value_of(leaf):
     if isinstance(leaf, Fixed):
         return leaf.value
     return np.asarray(leaf) if is_data(leaf) or isinstance(leaf, str) else np.array(leaf, np.int32)
+
+
+def has_kernel(op, dtype):
+    """Whether this TensorFlow has the op for that type on a CPU. The op has one type attribute."""
+    return any(
+        dtype.as_datatype_enum in kernel.constraint[0].allowed_values.list.type
+        for kernel in kernels.get_registered_kernels_for_op(op).kernel
+        if kernel.device_type == "CPU"
+    )
 
 
 def i32(value):

@@ -135,6 +135,12 @@ def batch_norm_grad(d):
         yield Call(*images, *vectors, is_training=is_training).close(256).first(3)
 
 
+@corners("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3")
+def batch_norm_grad_epsilon(d):
+    vectors = per_channel(d, 3, 4 if d.op.endswith("V3") else 3)
+    yield Call(d.whole(2, 2, 2, 3), d.whole(2, 2, 2, 3), *vectors, epsilon=0.5).close(256).first(3)
+
+
 MODES = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 
 
@@ -243,6 +249,12 @@ def transforms_of(d, count):
 def projective_transform(d):
     method = "NEAREST" if d.op.endswith("V2") else "BILINEAR"
     yield warped(d, d.whole(d.n, 5, d.n, 3), transforms_of(d, d.n), interpolation=method)
+
+
+@corners("ImageProjectiveTransformV2")
+def wrapped_transform(d):
+    images, transforms = d.whole(9, 4, 5, 1), transforms_of(d, 9)
+    yield warped(d, images, transforms, interpolation="NEAREST", fill_mode="WRAP")
 
 
 @corners("ImageProjectiveTransformV3")

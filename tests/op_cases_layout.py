@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from op_calls import Call, Fixed, cases, corners, i32, i64
+from op_calls import Call, Fixed, cases, corners, has_kernel, i32, i64
 
 
 @cases("Shape Size")
@@ -63,6 +63,8 @@ def fill_corners(d):
 
 @cases("Range")
 def range_(d):
+    if not has_kernel("Range", d.dtype):  # TensorFlow 2.16 has none for 16-bit floats.
+        return
     yield Call(Fixed(0, d.type), d.of(d.n), Fixed(1, d.type))
     yield Call(d.of(d.n * 9), d.of(-3), d.of(-2.7))
     if d.dtype.size > 2:  # TensorFlow cannot trace a constant range of 16-bit floats.
@@ -77,7 +79,8 @@ def range_corners(d):
         yield Call(*np.array([0, 7, 0], dtype)).fails("7")
         yield Call(*np.array([0, -7, 1], dtype)).fails("-7")
         yield Call(*np.array([0, 7, -1], dtype)).fails("7")
-    yield Call(*i32([-(2**31), 2**31 - 1, 2**30]))
+    # Its length overflows in TensorFlow 2.16.
+    yield Call(*i32([-(2**31), 2**31 - 1, 2**30])).like(lambda *_: tf.range(-2, 2) * 2**30)
     yield Call(*d.of([0, np.nan, 1])).fails()
     yield Call(*d.of([0, np.inf, 1])).fails()
     yield Call([0, 1], 3, 1).fails("[2]")
@@ -132,7 +135,9 @@ def squeeze_corners(d):
 @cases("Transpose ConjugateTranspose")
 def transpose(d):
     yield Call(d.mixed(d.n, 19), [1, 0])
-    yield Call(d.mixed(d.n, 2, 3, 4), i64([2, 0, -1, 1]))
+    # TensorFlow 2.16 crashes on a negative axis.
+    call = Call(d.mixed(d.n, 2, 3, 4), i64([2, 0, -1, 1]))
+    yield call.like(lambda x, axes: tf.transpose(x, tf.where(axes < 0, axes + 4, axes)))
 
 
 @corners("Transpose")
@@ -482,10 +487,26 @@ def segment_data(d, *shape):
     return d.mixed(*shape) if d.op.endswith(("Min", "Max")) else d.whole(*shape, low=-2, high=3)
 
 
+def spreading_nan(d, call):
+    """TensorFlow 2.16 drops some NaNs from a segment's minimum or maximum."""
+    if not d.op.endswith(("Min", "Max")) or not d.dtype.is_floating:
+        return call
+    name = d.op.replace("Unsorted", "unsorted_").replace("Segment", "segment_").lower()
+
+    def reference(x, *ids):
+        best = getattr(tf.math, name)(x, *ids)
+        nans = getattr(tf.math, name[:-3] + "sum")(tf.cast(tf.math.is_nan(x), tf.int32), *ids)
+        return tf.where(nans > 0, d.of(np.nan), best)
+
+    return call.like(reference)
+
+
 @cases("SegmentSum SegmentMean SegmentProd SegmentMin SegmentMax")
 def segments(d):
-    yield Call(segment_data(d, d.n, 19), np.sort(d.ids(7, d.n))).any_zero()
-    yield Call(segment_data(d, 4), np.array([1, 1, 1, d.n + 1], np.int64)).close(1)
+    yield spreading_nan(d, Call(segment_data(d, d.n, 19), np.sort(d.ids(7, d.n)))).any_zero()
+    yield spreading_nan(d, Call(segment_data(d, 4), np.array([1, 1, 1, d.n + 1], np.int64))).close(
+        1
+    )
 
 
 @corners("SegmentSum SegmentMax")
@@ -498,8 +519,10 @@ def segments_corners(d):
 
 @cases("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax")
 def unsorted_segments(d):
-    yield Call(segment_data(d, d.n, 19), d.ids(5, d.n) - 1, 6).any_zero()
-    yield Call(segment_data(d, 2, 3), d.ids(d.n, 2, 3, dtype=np.int64), i32(d.n)).any_zero()
+    yield spreading_nan(d, Call(segment_data(d, d.n, 19), d.ids(5, d.n) - 1, 6)).any_zero()
+    yield spreading_nan(
+        d, Call(segment_data(d, 2, 3), d.ids(d.n, 2, 3, dtype=np.int64), i32(d.n))
+    ).any_zero()
 
 
 @corners("UnsortedSegmentSum")

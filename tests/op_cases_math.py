@@ -38,7 +38,10 @@ def gamma(d):
 
 @cases("Erfinv Ndtri")
 def inverse_distribution(d):
-    yield Call(d.between(-1, 1, d.n, 37)).close(16)
+    def in_float64(x):  # TensorFlow 2.16 loses digits in the tails of a float32 Erfinv.
+        return tf.cast(getattr(tf.raw_ops, d.op)(x=tf.cast(x, tf.float64)), x.dtype)
+
+    yield Call(d.between(-1, 1, d.n, 37)).close(16).like(in_float64)
     yield Call(d.of([NAN, INF, -1, 0, 1, 2, 1e-20, 0.124, 0.126, 0.99])).close(16)
 
 
@@ -242,9 +245,23 @@ def select_v2_corners(d):
     yield Call(d.flags(2), d.mixed(2, 3), d.mixed()).fails("[2,3]")
 
 
-@cases("ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftsignGrad")
+@cases("ReluGrad Relu6Grad LeakyReluGrad EluGrad SoftsignGrad")
 def exact_gradient(d):
     yield Call(*d.pairs())
+
+
+@cases("SeluGrad")
+def selu_gradient(d):
+    def with_nan(dy, y):  # TensorFlow 2.16 takes a NaN for a positive result.
+        dx = tf.raw_ops.SeluGrad(gradients=dy, outputs=y)
+        return tf.where(tf.math.is_nan(y), y, dx)
+
+    yield Call(*d.pairs()).like(with_nan)
+
+
+@corners("LeakyReluGrad")
+def steep_leak(d):
+    yield Call(*d.pairs(), alpha=1.5)
 
 
 # TensorFlow multiplies in one order in a vector's body and in another in its tail.

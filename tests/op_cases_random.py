@@ -44,7 +44,7 @@ def keyed_corners(d):
     yield draw(d, i32([2, -1])).fails("-1")
     yield draw(d, i32(3)).fails("[]")
     yield draw(d, [3], words(d, 2), words(d, 2), 1).fails("[2]")
-    yield draw(d, [3], words(d, 1), words(d, 1), 1).fails("[1]")
+    yield draw(d, [3], words(d, 1), words(d, 1), 1).overruns("[1]")
     yield draw(d, [3], words(d, 1), words(d, 2), 4).fails("4")
 
 

@@ -142,7 +142,8 @@ def bins(d):
 @corners("DenseBincount")
 def dense_bins_corners(d):
     yield Call(d.ids(5, d.n, 4, dtype=np.int64), i64(3), d.whole(0), binary_output=True)
-    yield Call(1, 3, d.whole(0))
+    # For a scalar, TensorFlow 2.16 gives no bins.
+    yield Call(1, 3, d.whole(0), binary_output=False).like(lambda x, size, _: tf.one_hot(x, size))
     yield Call([[1, -5]], 3, d.whole(0)).fails("-5")
     yield Call([1], -3, d.whole(0)).fails("-3")
     yield Call([1, 1], 3, d.whole(3)).fails("[3]")
@@ -169,6 +170,7 @@ def ragged_bins(d):
 
 @corners("RaggedBincount")
 def ragged_bins_corners(d):
+    yield Call(i64([0, 1, 4]), [1, 2, 0, 2], 3, d.whole(0), binary_output=True)
     yield Call(i64([0, 2]), [1, 0, 2], 3, d.whole(0)).fails("to 2")
     yield Call(i64([0, 1]), [-1], 3, d.whole(0)).fails("-1")
 
@@ -241,7 +243,7 @@ def ragged_corners(d):
     ids = [np.repeat(np.arange(len(x) - 1), np.diff(x)) for x in (outer, inner)]
     kinds = ["FIRST_DIM_SIZE", "VALUE_ROWIDS", "VALUE_ROWIDS"]
     yield ragged(-1, values, d.of(1), np.int64(d.n + 1), *ids, kinds=kinds)
-    yield ragged(-1, d.plain(3), d.of(0), np.array([0, 2, 5])).fails("5")
+    yield ragged(-1, d.plain(3), d.of(0), np.array([0, 2, 5])).overruns("5")
     yield ragged([2, 2, 4], d.plain(3, 2), d.of(0), np.array([0, 2, 3])).fails("4")
     yield ragged(-1, d.plain(3, 2), d.plain(3), np.array([0, 2, 3])).fails("3]")
 

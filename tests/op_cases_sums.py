@@ -276,7 +276,8 @@ def cross_entropy(d):
 @corners("SoftmaxCrossEntropyWithLogits")
 def cross_entropy_corners(d):
     yield Call(d.of([[-INF, 1]]), d.of([[0, 1]])).close()
-    yield Call(d.plain(2, 0), d.plain(2, 0))
+    # TensorFlow 2.16 crashes if there is no class.
+    yield Call(d.plain(2, 0), d.plain(2, 0)).like(lambda x, labels: (tf.reduce_sum(x, 1), x))
     yield Call(d.plain(2, 3), d.plain(2, 4)).fails("[2,4]")
     yield Call(d.plain(3), d.plain(3)).fails("[3]")
 

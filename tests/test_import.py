@@ -1,5 +1,6 @@
 """What the importer does beyond single ops: shape arithmetic, order, and what it leaves alone."""
 
+import inspect
 import itertools
 
 import numpy as np
@@ -26,7 +27,8 @@ def assert_one_compilation(sw, fn, signature, calls):
     sw.disable()
     for args, got in zip(calls, results, strict=True):
         for a, b in zip(got, fn(*args), strict=True):
-            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5, strict=True)
+            assert (a.shape, a.dtype) == (b.shape, b.dtype)
+            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("batches", [(1, 6, 33), (6, 1, 33)])
@@ -91,10 +93,11 @@ def assert_with_a_computed_string(x):
 LEFT = {
     "Cast": lambda x: R.Cast(x=x, DstT=tf.bfloat16, Truncate=True),
     "TopKV2": lambda x: R.TopKV2(input=x, k=3, sorted=False).values,
-    "GatherNd": lambda x: R.GatherNd(params=x, indices=[[9]], bad_indices_policy="IGNORE"),
     "EuclideanNorm": lambda x: R.EuclideanNorm(input=tf.cast(x * 9, tf.int32), axis=0),
     "Assert": assert_with_a_computed_string,
 }
+if "bad_indices_policy" in inspect.signature(R.GatherNd).parameters:
+    LEFT["GatherNd"] = lambda x: R.GatherNd(params=x, indices=[[9]], bad_indices_policy="IGNORE")
 
 
 @pytest.mark.parametrize("op", LEFT)

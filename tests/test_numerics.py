@@ -50,6 +50,8 @@ def operands(name, dtype):
     x = y = specials(dtype)
     if name == "Erf" and dtype == tf.float64:
         x = x[~np.isinf(x)]  # See test_erf_of_infinity_is_one.
+    if name == "Digamma" and np.isnan(tf.math.digamma(0.0)):
+        x = x[x != 0]  # See test_digamma_of_zero_is_minus_infinity.
     if len(parameters(getattr(tf.raw_ops, name))) == 1:
         return [x]
     if dtype.is_integer and name.endswith(("Div", "Mod")):
@@ -127,3 +129,11 @@ def test_erf_of_infinity_is_one(sw):
     )
     assert not run.left
     assert run.result.numpy().tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64], ids=lambda t: t.name)
+def test_digamma_of_zero_is_minus_infinity(sw, dtype):
+    """As in TensorFlow 2.22. In 2.16 it is NaN."""
+    run = observe.run(tf.function(lambda x: tf.math.digamma(x)), tf.constant([0.0, -0.0], dtype))
+    assert not run.left
+    assert run.result.numpy().tolist() == [-np.inf, -np.inf]

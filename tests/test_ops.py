@@ -37,11 +37,12 @@ def calls_of(table, op, dtype, n):
 def eager(op, call):
     """The outputs, or the error."""
     try:
-        return [
-            y.numpy() for y in call.apply(op, [tf.constant(value_of(x)) for x in call.leaves()])
-        ]
+        outputs = call.apply(op, [tf.constant(value_of(x)) for x in call.leaves()])
     except tf.errors.OpError as error:
         return error
+    if call.may_pass:
+        return tf.errors.InvalidArgumentError(None, None, "it reads past the end of a tensor")
+    return [y.numpy() for y in outputs]
 
 
 def is_fed(leaf, feeds_parameters):
