@@ -64,6 +64,11 @@ def windows_that_overlap_much(d):
     yield pool(d, make, (2, d.n + 6, 9, 5), (5, 7), (1, 2), "SAME").close(2)
 
 
+@corners("MaxPoolGrad")
+def more_taps_than_a_block_of_a_sum(d):
+    yield pool(d, d.mixed, (2, d.n + 12, 15, 5), (13, 11), (1, 1), "SAME").close(2)
+
+
 @corners("MaxPool MaxPoolGrad MaxPool3DGrad AvgPool AvgPoolGrad")
 def lone_window(d):
     """At the smaller sizes, one window spans the height."""

@@ -280,6 +280,13 @@ const ir_node *ops_reduce(ir_graph *g, ops_id combine, const ir_node *x, unsigne
     return ops_emit(g, OP_REDUCE, 1, &x, 2, (ir_attr[]){COMBINE(combine), IR_INT("axes", axes)});
 }
 
+const ir_node *ops_reduce_whole(ir_graph *g, ops_id combine, const ir_node *x, unsigned axes)
+{
+    ir_attr attrs[] = {COMBINE(combine), IR_INT("axes", axes), IR_INT("whole", 1)};
+
+    return ops_emit(g, OP_REDUCE, 1, &x, 3, attrs);
+}
+
 const ir_node *ops_scan(ir_graph *g, ops_id combine, const ir_node *x, int axis, bool exclusive,
                         bool reverse)
 {

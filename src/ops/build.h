@@ -90,9 +90,12 @@ const ir_node *ops_scatter(ir_graph *g, ops_id combine, const ir_node *target,
  * in any order. They stay, at size 1. 16-bit floats accumulate in f32 and round at the end.
  *
  * With the attribute `block`, which only the fuser sets, there is one axis, and each run of that
- * many elements along it gives one result. `whole` forbids such blocks, for a sum that is known to
- * be short or whose indices would need divisions in them. */
+ * many elements along it gives one result. */
 const ir_node *ops_reduce(ir_graph *g, ops_id combine, const ir_node *x, unsigned axes);
+
+/* With the attribute `whole`, which forbids such blocks: for a run that is known to be short, or
+ * whose indices would need divisions in them. */
+const ir_node *ops_reduce_whole(ir_graph *g, ops_id combine, const ir_node *x, unsigned axes);
 
 /* Running ADD or MUL along an axis, in order, rounding to x's dtype after each step. */
 const ir_node *ops_scan(ir_graph *g, ops_id combine, const ir_node *x, int axis, bool exclusive,

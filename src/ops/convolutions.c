@@ -289,14 +289,6 @@ static const ir_node *row_windows(ir_graph *g, const ir_node *x, ops_sliding sli
     return ops_move_axis(g, x, rank, 2 * rank);
 }
 
-/* A sum that is never cut into blocks, whose addresses would need divisions. */
-static const ir_node *sum_whole(ir_graph *g, const ir_node *terms, unsigned axes)
-{
-    ir_attr attrs[] = {IR_STRING("combine", "add"), IR_INT("axes", axes), IR_INT("whole", 1)};
-
-    return ops_emit(g, OP_REDUCE, 1, &terms, 3, attrs);
-}
-
 /* Each channel by its own taps; w is [taps..., channels]. With few channels, vectors run along a
  * whole row of the image, and of a filter repeated to match. */
 static const ir_node *weigh_windows(ir_graph *g, const ir_node *x, const ops_sliding *sliding,
@@ -316,7 +308,7 @@ static const ir_node *weigh_windows(ir_graph *g, const ir_node *x, const ops_sli
         row = ops_binary(g, OP_FLOOR_MOD, row, ops_size(g, IR_I64, channels));
         w = ops_gather(g, w, row, rank, 0);
     }
-    return ops_reshape(g, sum_whole(g, ops_binary(g, OP_MUL, x, w), taps), &shape);
+    return ops_reshape(g, ops_reduce_whole(g, OP_ADD, ops_binary(g, OP_MUL, x, w), taps), &shape);
 }
 
 /* A filter from one channel to one, such as a blur, counts too. */
@@ -511,7 +503,7 @@ static const ir_node *depthwise_filter_gradient(ir_graph *g, const convolution *
     windows = widened(g, windows);
 
     const ir_node *terms = ops_binary(g, OP_MUL, windows, widened(g, dy));
-    return ops_reduce(g, OP_ADD, sum_whole(g, terms, first), positions);
+    return ops_reduce(g, OP_ADD, ops_reduce_whole(g, OP_ADD, terms, first), positions);
 }
 
 /* A small filter cannot feed many threads. So each image gets a product of its own, as long as that

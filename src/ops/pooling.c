@@ -118,6 +118,13 @@ static const ir_node *combine_taps(ir_graph *g, const pooling *p, ops_id op, con
     return ops_drop_axes(g, ops_reduce(g, op, windows, p->taps), p->taps);
 }
 
+/* For windows whose axes cannot be taken one at a time. */
+static const ir_node *combine_whole(ir_graph *g, const pooling *p, ops_id op,
+                                    const ir_node *windows)
+{
+    return ops_drop_axes(g, ops_reduce_whole(g, op, windows, p->taps), p->taps);
+}
+
 /* The other way: it broadcasts against windows. */
 static const ir_node *with_taps(ir_graph *g, const pooling *p, const ir_node *x)
 {
@@ -389,7 +396,7 @@ static const ir_node *winning_taps(ir_graph *g, const pooling *p)
         g, "x tap none first best: x == best ? tap : x == x ? none : tap == first ? tap : none",
         in);
     return OPS_FORMULA(g, "winner none first: winner == none ? first : winner",
-                       combine_taps(g, p, OP_MIN, winners), none, first);
+                       combine_whole(g, p, OP_MIN, winners), none, first);
 }
 
 static const ir_node *gradient_of_winners(ir_graph *g, const pooling *p, const ir_node *dy)
@@ -400,7 +407,7 @@ static const ir_node *gradient_of_winners(ir_graph *g, const pooling *p, const i
     for (int i = 0; i < p->rank; i++)
         tap = add_digit(g, p, i, tap, covering_tap(g, p, i));
     shares = OPS_FORMULA(g, "dy tap winner: tap == winner ? dy : 0", shares, tap, winner);
-    return combine_taps(g, p, OP_ADD, shares);
+    return combine_whole(g, p, OP_ADD, shares);
 }
 
 static const ir_node *gradient_of_ties(ir_graph *g, const pooling *p, const ir_node *y,

@@ -60,9 +60,7 @@ static const ir_node *apply(ir_graph *g, const ir_node *x, int axis, taps t)
     x = OPS_FORMULA(g, "w x: cast(x) * w", weights, ops_gather(g, x, t.pixels, axis, 0));
     if (t.reads)
         x = OPS_FORMULA(g, "x reads: reads ? x : 0", x, before_axes(g, t.reads, later));
-
-    ir_attr attrs[] = {IR_STRING("combine", "add"), IR_INT("axes", 2 << axis), IR_INT("whole", 1)};
-    return ops_drop_axes(g, ops_emit(g, OP_REDUCE, 1, &x, 3, attrs), 2U << axis);
+    return ops_drop_axes(g, ops_reduce_whole(g, OP_ADD, x, 2U << axis), 2U << axis);
 }
 
 /* The taps of the gradient. But for rounding, at most `readers` new pixels read an old one. */
