@@ -182,6 +182,11 @@ def huge_double_product() -> Work:
     return traced(tf.matmul, *(tf.cast(normal(1024, n), tf.float64) for n in (1024, 1000)))
 
 
+@case
+def product_of_rotations() -> Work:
+    return traced(tf.matmul, normal(20000, 3, 3), normal(20000, 3, 3), any_rows=True)
+
+
 # Input pipelines.
 
 

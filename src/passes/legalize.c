@@ -16,6 +16,7 @@
  * on shapes alone, and so do the result's bits. */
 enum { ROW_BLOCK = 8192, LONGEST_ROW = 32768, COLUMN_BLOCK = 64, LONGEST_COLUMN = 128 };
 enum { SHORTEST_USEFUL_ROW = 32, MOST_VIEWS = 6 };
+enum { TINY_DEPTH = 12, TINY_PRODUCT = 512 /* Multiplications. */, MANY_MATRICES = 64 };
 
 static const ir_node *identity(ir_graph *g, ops_id combine, ir_dtype dtype, const ir_shape *shape)
 {
@@ -176,6 +177,33 @@ static const ir_node *product(ir_graph *g, const ir_node *a, const ir_node *b)
     return ops_emit(g, OP_CONTRACT, 2, in, rounds, &IR_INT("rounds", 1));
 }
 
+/* A GEMM takes longer to start on such a matrix than to multiply it. */
+static bool are_many_and_tiny(ir_graph *g, const ir_node *a, const ir_node *b)
+{
+    int rank = a->shape.rank;
+    const sym *depth = a->shape.dim[rank - 1];
+    double results = (double)a->shape.dim[rank - 2]->high * (double)b->shape.dim[rank - 1]->high;
+
+    return ir_dtype_size(a->dtype) >= 4 && depth->high <= TINY_DEPTH &&
+           sym_is(depth, depth->high) && results * (double)depth->high <= TINY_PRODUCT &&
+           ir_product(g, &b->shape, 0, rank - 2)->high >= MANY_MATRICES;
+}
+
+/* As elementwise work, which fuses with its neighbours. */
+static const ir_node *written_out(ir_graph *g, const ir_node *a, const ir_node *b)
+{
+    int last = a->shape.rank - 1;
+    const sym *one = ir_size(g, 1);
+    const ir_node *sum = ops_scalar(g, a->dtype, 0);
+
+    for (int64_t k = 0; k < a->shape.dim[last]->high; k++) {
+        const ir_node *column = ops_slice(g, a, last, ir_size(g, k), one, 1);
+        const ir_node *row = ops_slice(g, b, last - 1, ir_size(g, k), one, 1);
+        sum = ops_binary(g, OP_ADD, sum, ops_binary(g, OP_MUL, column, row));
+    }
+    return sum;
+}
+
 static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, const ir_node *old)
 {
     int rank = old->shape.rank;
@@ -183,7 +211,7 @@ static const ir_node *contract(ir_graph *g, const ir_node *a, const ir_node *b, 
     if (sym_is(ir_count(g, old), 0) || !sym_ask_le(ir_size(g, 1), a->shape.dim[rank - 1]))
         return identity(g, OP_ADD, old->dtype, &old->shape);
     if (ir_is_float(a->dtype))
-        return product(g, a, b);
+        return are_many_and_tiny(g, a, b) ? written_out(g, a, b) : product(g, a, b);
     a = with_unit_axis(g, a, rank);
     b = with_unit_axis(g, b, rank - 2);
     return ops_reshape(g, reduce(g, OP_ADD, ops_binary(g, OP_MUL, a, b), 1U << (rank - 1), false),
