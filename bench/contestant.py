@@ -9,7 +9,6 @@ import importlib
 import statistics
 import sys
 import time
-from multiprocessing.connection import Connection
 from typing import Any
 
 import adapters
@@ -81,13 +80,5 @@ class Contestant:
         return list(map(statistics.fmean, zip(*map(of_shape.get, shapes))))
 
 
-def main() -> None:
-    pipe = Connection(int(sys.argv[1]))
-    contestant = Contestant(*sys.argv[2:])
-    while True:
-        method, *args = pipe.recv()
-        pipe.send(getattr(contestant, method)(*args))
-
-
 if __name__ == "__main__":
-    main()
+    timing.serve(int(sys.argv[1]), Contestant(*sys.argv[2:]))

@@ -52,7 +52,7 @@ def summary(rows: list[Row]) -> str:
     )
 
 
-def _table(heads: list[str], rows: list[Row], cells: Callable[[Row], list[str]]) -> str:
+def table(heads: list[str], rows: list[Row], cells: Callable[[Row], list[str]]) -> str:
     body = [[f"`{row.name}`", *cells(row)] for row in rows]
     head, *rest = (f"| {' | '.join(line)} |" for line in (["workload", *heads], *body))
     return "\n".join([head, "|---|" + "--:|" * len(heads), *rest])
@@ -85,12 +85,12 @@ def markdown(figures: Figures) -> str:
     parts = [
         f"{figures.machine}. {'; '.join(f'{ENGINES[e].title} {v}' for e, v in versions.items())}.",
         "### A step, in milliseconds",
-        _table([*titles, "speed-up", "over the fastest", "roofline"], rows, steps),
+        table([*titles, "speed-up", "over the fastest", "roofline"], rows, steps),
         summary(rows),
         "### The first call, in milliseconds",
-        _table([*titles, f"{ENGINES[SUBJECT].title} compiles", "of XLA's call"], rows, starts),
+        table([*titles, f"{ENGINES[SUBJECT].title} compiles", "of XLA's call"], rows, starts),
         "### Peak memory of the process, in MB",
-        _table(titles, rows, lambda row: each(row, lambda x: x.peak_mb)),
+        table(titles, rows, lambda row: each(row, lambda x: x.peak_mb)),
         *(["### Failures", "\n".join(faults)] if faults else []),
     ]
     return "\n\n".join(parts) + "\n"

@@ -6,6 +6,7 @@ import importlib.metadata
 import subprocess
 import sys
 import venv
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,20 +44,35 @@ ENGINES = {
     SUBJECT: Engine("Spotweld", "spotweld"),
 }
 
+# For model files. Their adapters are in file_contestant.py.
+FILE_REFERENCE = "onnxruntime"
+FILE_ENGINES = {
+    "onnxruntime": Engine("ONNX Runtime", "onnxruntime", requirements=("onnxruntime",)),
+    "openvino": Engine("OpenVINO", "openvino", {"CI": "true"}, ("openvino",)),  # No telemetry.
+    SUBJECT: ENGINES[SUBJECT],
+}
+EXPORTER = ("torch", "transformers", "onnx", "onnxscript")
 
-def interpreter(name: str, folder: Path) -> Path:
-    """The Python that runs the engine. Its own environment is made in the folder when it is due."""
-    if not ENGINES[name].requirements:
+
+def environment(name: str, wanted: Sequence[str], folder: Path) -> Path:
+    """A Python that has those packages. It is made in the folder when it is due."""
+    if not wanted:
         return Path(sys.executable)
 
     home = folder / name
     python, receipt = home / "bin" / "python", home / "installed.txt"
-    # The same Keras makes the same graphs and weights.
-    wanted = [*ENGINES[name].requirements, f"keras=={importlib.metadata.version('keras')}"]
-    if not receipt.exists() or receipt.read_text().split() != wanted:
+    if not receipt.exists() or receipt.read_text().split() != list(wanted):
         print(f"installing {' '.join(wanted)} into {home}", flush=True)
         venv.create(home, symlinks=True, with_pip=True)
         if subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted]).returncode:
-            sys.exit(f"{name} cannot be installed here; --engines leaves it out")
+            sys.exit(f"{name} cannot be installed here")
         receipt.write_text("\n".join(wanted))
     return python
+
+
+def interpreter(name: str, folder: Path) -> Path:
+    """The Python that runs one of ENGINES. The same Keras makes the same graphs and weights."""
+    own = ENGINES[name].requirements
+    return environment(
+        name, own and (*own, f"keras=={importlib.metadata.version('keras')}"), folder
+    )

@@ -48,6 +48,14 @@ def answer(pipe: Connection) -> Any:
     return pipe.recv()
 
 
+def serve(descriptor: int, contestant: object) -> None:
+    """Calls the methods that come over that pipe, and sends their results back."""
+    pipe = Connection(descriptor)
+    while True:
+        method, *args = pipe.recv()
+        pipe.send(getattr(contestant, method)(*args))
+
+
 def peak_mb() -> float:
     """This process's peak resident memory; getrusage would include the parent's."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
