@@ -37,7 +37,6 @@ from spotweld import _direct, _function, _interrupts, _library, _lifetime
 MOST_KEYS = 256
 MOST_REPORTED = polymorphic_function.FREQUENT_TRACING_WARNING_MAX_CALL_HISTORY
 LITERALS = frozenset((type(None), bool, int, float, str))
-LOOPS = frozenset(("While", "StatelessWhile", "LoopCond"))
 _EAGER = frozenset((EagerTensor,))
 _execute_loops = functools.partial(_interrupts.call, True, pywrap_tfe.TFE_Py_Execute)
 
@@ -111,12 +110,6 @@ def _as_tensor(value: Any) -> Any:
     return constant_op.constant(value) if type(value) is np.ndarray else value
 
 
-def _may_loop(graph: Any) -> bool:
-    definitions = (function.cached_definition for function in graph._functions.values())
-    inner = (node.op for definition in definitions for node in definition.node_def)
-    return not LOOPS.isdisjoint(itertools.chain((op.type for op in graph.get_operations()), inner))
-
-
 def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Choice | _Unchosen:
     """The trace that has just run, if it took the tensors as they are and depends on no more."""
     tensors: list[Any] = []
@@ -165,7 +158,7 @@ def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _C
         weakref.ref(trace),
         None if order == sorted(order) else order,
         np.ndarray in map(type, leaves),
-        _execute_loops if _may_loop(trace.graph) else pywrap_tfe.TFE_Py_Execute,
+        _execute_loops if _interrupts.may_loop(trace.graph) else pywrap_tfe.TFE_Py_Execute,
         name.decode(),
         tuple(itertools.chain(*attrs.items())),
         len(compiled.function_type.flat_outputs),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` takes microseconds to wrap a handler.
+import itertools
 import threading
 from collections.abc import Callable
 from ctypes import c_bool
@@ -10,8 +11,15 @@ from typing import Any
 
 from spotweld._library import _bind
 
+LOOPS = frozenset(("While", "StatelessWhile", "LoopCond"))
 _enter = _bind("sw_internal_enter_call", None, c_bool, c_bool)
 _leave = _bind("sw_internal_leave_call", c_bool)
+
+
+def may_loop(graph: Any) -> bool:
+    definitions = (function.cached_definition for function in graph._functions.values())
+    inner = (node.op for definition in definitions for node in definition.node_def)
+    return not LOOPS.isdisjoint(itertools.chain((op.type for op in graph.get_operations()), inner))
 
 
 def call(is_handed_on: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

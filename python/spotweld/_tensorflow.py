@@ -28,6 +28,7 @@ from spotweld import _calls, _function, _interrupts, _library, _lifetime, _marks
 from spotweld._hooks import Function, Hooks
 
 OLDEST = (2, 16)
+LOOPS_SEEN = "_spotweld_loops"  # Of a session: its graph's version, and whether that may loop.
 OFF = rewriter_config_pb2.RewriterConfig.OFF
 
 enabled: _function.Settings | None = None
@@ -54,14 +55,25 @@ def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _run_session(original: Function, self: Any, options: Any, feeds: Any, *args: Any) -> Any:
-    """A fed array that has more owners after the run has been kept, perhaps as a variable."""
-    owners = list(map(sys.getrefcount, feeds.values()))
+    """A fed array that has more owners after the run has been kept, perhaps as a variable.
+
+    A tiny run takes 150 microseconds, so one without loops skips all that it can.
+    """
+    version, may_loop = self.__dict__.get(LOOPS_SEEN, (-1, False))
+    if not may_loop and version != (version := self._graph.version):
+        may_loop = _interrupts.may_loop(self._graph)
+        self.__dict__[LOOPS_SEEN] = version, may_loop
+    owners = [*map(sys.getrefcount, feeds.values())]
     try:
-        return _run(original, self, options, feeds, *args)
+        if may_loop or _lifetime.current is not None:
+            return _run(original, self, options, feeds, *args)
+        return original(self, options, feeds, *args)
     finally:
-        kept = list(map(int.__lt__, owners, map(sys.getrefcount, feeds.values())))
-        for array in itertools.compress(feeds.values(), kept):
-            _library.lend_array(array)
+        if owners != (now := [*map(sys.getrefcount, feeds.values())]):
+            for array in itertools.compress(feeds.values(), map(int.__lt__, owners, now)):
+                _library.lend_array(array)
+        if _library.warning_count.value:
+            _library.issue_warnings()
 
 
 def _from_dlpack(original: Function, capsule: object, *args: Any) -> Any:
