@@ -19,6 +19,7 @@ static bool is_multiplied(const ir_node *n, int input)
     case OP_CONV_TRANSPOSE:
     case OP_GEMM: return input < 2;
     case OP_LSTM_CELL: return input != CELL_STATE && input != CELL_BIAS;
+    case OP_LSTM_WEIGHT_GRAD: return ir_int(n, "result", 0) == 0; /* The bias's is a sum. */
     default: return true;
     }
 }
