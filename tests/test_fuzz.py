@@ -3,52 +3,81 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from fuzz.builder import Builder, Rejected
-from fuzz.check import Invalid, Trial, chain_counts, difference, taken_ops
-from fuzz.generate import generate
-from fuzz.makers import MAKERS, WITHOUT_MAKER
-from fuzz.makers.cells import OWN_CALLS
+from fuzz.campaign import Tally, search
+from fuzz.check import Invalid, Trial, difference
+from fuzz.engine import schedule_counts, taken_ops
+from fuzz.faults import FAULTS
+from fuzz.generate import generate, kind_of
+from fuzz.makers import MAKERS
 from fuzz.program import program_of
 from fuzz.shrink import shrink
 
-
-def expected_of(*lines, **arrays):
-    [(_, expected)] = Trial(program_of(*lines, **arrays)).calls.values()
-    return expected
+ROOT = Path(__file__).parents[1]
 
 
-def test_random_programs_agree_with_eager():
-    command = [sys.executable, "-m", "tests.fuzz", "--seed=0", "--count=225", "--shrink=1"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+def expected_of(*lines, options=None, **arrays):
+    [call] = Trial(replace(program_of(*lines, **arrays), options=options or {})).calls
+    return call.expected
+
+
+def test_random_programs_agree_with_eager_and_reach_every_schedule():
+    command = [sys.executable, "-m", "tests.fuzz", "--seed=0", "--count=200", "--shrink=1"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-4000:]
-    for schedule in chain_counts():
-        assert re.search(rf" [1-9]\d* {schedule},", done.stdout), done.stdout
+
+    # Some schedules are rare, so it goes on with the kinds of program that have them.
+    tally = Tally(reached=Counter(re.findall(r"^# +[1-9]\d* (.*)$", done.stdout, re.M)))
+    seeds = (seed for seed in range(200, 1500) if kind_of(seed)[0])
+    while missing := schedule_counts().keys() - tally.reached.keys():
+        seed = next(seeds, None)
+        assert seed, f"no graph reached {missing}"
+        assert not [str(finding) for finding in search([seed], tally)]
 
 
-def test_every_row_of_the_import_table_has_a_maker_or_a_reason():
-    assert taken_ops() - set(MAKERS) == set(WITHOUT_MAKER)
+def test_every_row_of_the_import_tables_has_a_maker():
+    assert not taken_ops() - set(MAKERS)
 
 
 def test_every_maker_makes_its_op():
     def makes_it(op, seed):
         b = Builder(seed)
-        with suppress(Rejected):
+        with suppress(Rejected, Invalid):
             MAKERS[op].make(b, op)
-        return any(
-            f"{OWN_CALLS.get(op, f'raw.{op}')}(" in statement.text for statement in b.statements
-        )
+            texts = "".join(statement.text for statement in b.statements)
+            rule = op.partition("Apply")[2]
+            named = f"update({rule!r}" if rule else f"raw.{op}("
+            return named in texts or op in Trial(b.finish()).ops
+        return False
 
     ops = [name for name in MAKERS if not name.islower()]
     assert not [op for op in ops if not any(makes_it(op, seed) for seed in range(50))]
 
 
+@pytest.mark.parametrize("name", FAULTS)
+def test_each_planted_fault_still_applies(name):
+    fault = FAULTS[name]
+    assert fault.applied(ROOT) != (ROOT / fault.file).read_text()
+
+
 def test_a_seed_always_gives_the_same_program():
-    assert generate(5).script({}) == generate(5).script({}) != generate(6).script({})
+    assert generate(5).script() == generate(5).script() != generate(6).script()
+
+
+def test_mixed_precision_must_round_the_operands_of_a_product_and_no_more():
+    x = np.array([[1 + 2**-9]], np.float32)
+    options = {"precision_mode": "mixed_bfloat16"}
+    expected = expected_of("x0 @ x0", "v0 * x0", options=options, x0=x)
+    assert difference(expected, [x]) is None
+    assert difference(expected, [x * x * x]) and difference(expected, [np.ones_like(x)])
 
 
 def test_exact_ops_allow_no_other_bit():
@@ -71,7 +100,7 @@ def test_inexact_ops_allow_their_error_and_no_more():
 def test_a_jump_is_only_open_where_its_operand_could_be_on_either_side():
     x = np.array([4.0, 5.0], np.float32)
     [bounds] = expected_of("tf.exp(tf.math.log(x0)) > 4.0", x0=x)
-    assert bounds.unknown().tolist() == [True, False]
+    assert bounds.unknown.tolist() == [True, False]
 
 
 def test_a_bad_index_must_raise():
@@ -90,7 +119,7 @@ def test_shrinking_leaves_only_the_culprit_in_a_script_that_runs(python):
     small = shrink(program_of(*lines, x0=x, x1=x), fails)
     [statement], [source] = small.statements, small.sources
     assert "cumsum" in statement.text and source.data[0].shape == (2, 2)
-    eager, compiled = python(small.script({"min_nodes": 1})).stdout.split("spotweld")
+    eager, compiled = python(small.script()).stdout.split("spotweld")
     assert eager.split() == ["eager", *compiled.split()]
 
 

@@ -1,11 +1,14 @@
 """Small programs of the kinds on which the fuzzer has found faults."""
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
 
-from fuzz.check import Trial, check, settings
+from fuzz.check import Trial
 from fuzz.program import program_of
+from fuzz.settings import all_settings
 
 
 def ramp(*shape, dtype=np.float32):
@@ -79,14 +82,24 @@ CASES = {
         x1=np.array(2, np.int32),
         x2=ramp(2, 3),
     ),
+    "mixed precision does not round the terms of a cell's bias gradient": replace(
+        program_of(
+            "ops.basic_lstm_cell_weight_grad(x0, x0, x1)",
+            "raw.BlockLSTMGrad(seq_len_max=1, x=x0[None], cs_prev=x0, h_prev=x0, w=x2, wci=x0[0],"
+            " wcf=x0[0], wco=x0[0], b=x1[0], use_peephole=False,"
+            " **dict.fromkeys('i cs f o ci co h cs_grad h_grad'.split(), x0[None]))",
+            "v0[0] + v1[3]",
+            "v0[1] + v1[7]",
+            x0=ramp(3, 2) / 7,
+            x1=ramp(3, 8) / 7,
+            x2=ramp(4, 8),
+        ),
+        options={"precision_mode": "mixed_bfloat16"},
+    ),
 }
 
 
-@pytest.fixture(scope="module")
-def faults():
-    return check({name: Trial(program) for name, program in CASES.items()}, settings())
-
-
 @pytest.mark.parametrize("name", CASES)
-def test_agrees_with_eager(faults, name):
-    assert name not in faults, str(faults[name])
+def test_agrees_with_eager(name):
+    fault = Trial(CASES[name]).check(all_settings(CASES[name]))
+    assert not fault, str(fault)

@@ -165,3 +165,8 @@ cpu_machine cpu_imagine(cpu_machine machine)
     fit_targets(machine);
     return before;
 }
+
+cpu_machine sw_internal_imagine(cpu_machine machine)
+{
+    return cpu_imagine(machine);
+}

@@ -26,4 +26,7 @@ typedef struct {
  * one before. */
 cpu_machine cpu_imagine(cpu_machine machine);
 
+/* The same, for the graph fuzzer. */
+SW_API cpu_machine sw_internal_imagine(cpu_machine machine);
+
 #endif

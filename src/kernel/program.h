@@ -80,6 +80,7 @@ typedef struct {
 
     int id;     /* Its place in an order that is as valid, and better where no chain is taken. */
     int bundle; /* Nests of a bundle are independent. */
+    bool follows_copies; /* The pass `recompute` has opened a stage at it, or before. */
     int rank;
     const sym *extent[KERNEL_MAX_LOOPS]; /* GEMM: [batch..., m, n]. Routine: [result's elements]. */
     int buffer_count, written_count;

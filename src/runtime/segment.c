@@ -1,6 +1,7 @@
 #include "runtime/segment.h"
 
 #include "runtime/budget.h"
+#include "runtime/census.h"
 #include "runtime/execute.h"
 #include "runtime/flow/flow.h"
 #include "runtime/observer.h"
@@ -292,6 +293,8 @@ static bool bind(runtime_segment *s, const runtime_call *call, match *m, sw_erro
     else
         m->binding = made;
     runtime_check_budget(s->graph, m->variant, m->binding);
+    if (m->variant->program && !runtime_is_outgrown(s->graph, m->variant, m->binding))
+        runtime_take_census(s->graph, m->variant->program, m->binding, call);
     return true;
 }
 

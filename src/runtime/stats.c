@@ -12,17 +12,6 @@ void runtime_count(runtime_counter counter, int64_t change)
     atomic_fetch_add_explicit(&counters[counter], change, memory_order_relaxed);
 }
 
-const char *sw_internal_chain_count(int i, int64_t *count)
-{
-    static const char *const names[] = {"chains",        "locals",        "chained sums",
-                                        "sums in parts", "chained draws", "replays"};
-
-    if (i < 0 || i >= BASE_COUNT(names))
-        return NULL;
-    *count = counters[RUNTIME_CHAINS + i];
-    return names[i];
-}
-
 runtime_stats runtime_read_stats(void)
 {
     return (runtime_stats){

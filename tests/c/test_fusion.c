@@ -4,8 +4,8 @@
 #include "cpu/cpu.h"
 #include "ops/formats.h"
 #include "ops/lower.h"
+#include "runtime/census.h"
 #include "runtime/session.h"
-#include "runtime/stats.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -445,12 +445,14 @@ static void random_graphs(mem_arena *arena)
     CHECK(overwrites > 0 || seed_count < 100, "no output took an input's place");
 }
 
-static void every_schedule_was_reached(mem_arena *arena)
+static void every_kind_of_chain_was_reached(mem_arena *arena)
 {
     const char *name;
     int64_t count;
 
-    for (int i = 0; (name = sw_internal_chain_count(i, &count)); i++) {
+    for (int i = 0; (name = sw_internal_schedule_count(i, &count)); i++) {
+        if (strncmp(name, "chain", strlen("chain")) != 0)
+            continue;
         printf("%s: %d\n", name, (int)count);
         CHECK(count > 0 || seed_count < SEEDS, "no binding had %s", name);
     }
@@ -463,6 +465,6 @@ int main(int argc, char **argv)
         seed_count = (int)strtol(argv[2], NULL, 10);
     }
     RUN(random_graphs);
-    RUN(every_schedule_was_reached);
+    RUN(every_kind_of_chain_was_reached);
     return DONE;
 }

@@ -7,8 +7,13 @@ import faulthandler
 import multiprocessing
 import os
 import random
+import signal
 import sys
+import time
+from collections.abc import Iterator
 from typing import Any
+
+REPORT_EVERY = 1000
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,35 +25,57 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--shrink", type=int, default=5, help="how many findings to shrink and print"
     )
+    parser.add_argument("--first", action="store_true", help="stop at the first finding")
     parser.add_argument("--show", action="store_true", help="only print the first seed's program")
     return parser.parse_args()
 
 
-def work(arguments: argparse.Namespace, seeds: range, progress: Any) -> None:
+def work(arguments: argparse.Namespace, first: int, progress: Any, must_stop: Any) -> None:
     """Runs in a process of its own, and keeps in `progress` what a crash would interrupt."""
     faulthandler.enable()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import tensorflow as tf
 
     from .campaign import Tally, search
-    from .check import settings
     from .generate import generate
+    from .settings import all_settings, chosen_settings
+    from .speed import tune
 
-    def announce(seed: int, options: object) -> None:
-        progress.value = f"seed {seed}, with {options or 'TensorFlow alone'}".encode()
-
+    tune()
     tf.get_logger().setLevel("ERROR")
     favoured = tuple(name for name in arguments.favour.split(",") if name)
     if arguments.show:
-        print(generate(seeds[0], favoured).script({"min_nodes": 1, "strict": True}))
+        print(generate(first, favoured).script())
         return
-    tally, found = Tally(), 0
-    for finding in search(seeds, tally, favoured, settings() if arguments.all else (), announce):
+    tally, found, seed = Tally(), 0, first
+
+    def announce(what: object) -> None:
+        progress.value = f"seed {seed}, with {what}".encode()[: len(progress) - 1]
+
+    def report() -> None:
+        seconds = f"{time.process_time():.0f} CPU seconds"
+        print(f"# seeds {first} to {seed}: {tally}; {seconds}; {found} differ", flush=True)
+
+    def seeds() -> Iterator[int]:
+        nonlocal seed
+        for seed in range(first, first + arguments.count):
+            announce("TensorFlow alone")
+            yield seed
+            if must_stop.value or (found and arguments.first):
+                return
+            if (seed + 1 - first) % REPORT_EVERY == 0:
+                report()
+
+    settings_for = all_settings if arguments.all else chosen_settings
+    for finding in search(seeds(), tally, favoured, settings_for, announce):
         found += 1
-        announce(finding.seed, f"{finding.fault.options}, while shrinking")
-        brief = f"# seed {finding.seed}: {finding.fault}".replace("\n", " ")
-        print(finding.shrunk() if found <= arguments.shrink else brief, flush=True)
-    print(f"# seeds {seeds[0]} to {seeds[-1]}: {tally}; {found} differ")
+        print(f"# seed {seed}: {finding.fault}".replace("\n", " "), flush=True)
+        if found <= arguments.shrink:
+            announce(f"{finding.fault.settings[-1]}, while shrinking")
+            print(finding.shrunk(), flush=True)
+    print(tally.table())
+    report()
     progress.value = b""
     sys.exit(found > 0)
 
@@ -57,9 +84,10 @@ def main() -> int:
     arguments = parse_arguments()
     first = random.randrange(10**9) if arguments.seed is None else arguments.seed
     processes = multiprocessing.get_context("fork")  # Safe, since TensorFlow is not loaded yet.
-    progress = processes.Array("c", 512)
-    seeds = range(first, first + max(arguments.count, 1))
-    worker = processes.Process(target=work, args=(arguments, seeds, progress))
+    progress, must_stop = processes.Array("c", 512), processes.RawValue("b")
+    for number in (signal.SIGINT, signal.SIGTERM):  # The campaign then ends with its report.
+        signal.signal(number, lambda *_: setattr(must_stop, "value", True))
+    worker = processes.Process(target=work, args=(arguments, first, progress, must_stop))
     worker.start()
     worker.join()
     if progress.value:

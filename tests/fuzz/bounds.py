@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, cached_property, reduce
 
 import ml_dtypes
 import numpy as np
@@ -17,18 +17,32 @@ def wide(x: np.ndarray) -> np.ndarray:
     return np.asarray(x, np.float64)
 
 
+def finite(x: np.ndarray) -> np.ndarray:
+    """In float64, with zeros for the rest."""
+    x = wide(x)
+    is_finite = np.isfinite(x)
+    return x if is_finite.all() else np.where(is_finite, x, 0)
+
+
 def order(x: np.ndarray) -> np.ndarray:
     """Numbers that compare as x does, but with -0 below +0. It means nothing for NaN."""
     if not is_float(x.dtype):
         return x
-    bits = wide(x).view(np.int64)
-    return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+    bits, sign = np.asarray(x).view(f"i{x.itemsize}"), 8 * x.itemsize - 1
+    return bits ^ (bits >> sign & (1 << sign) - 1)
+
+
+def ordered(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `order`."""
+    keys = np.asarray(keys)
+    return np.asarray(order(keys.view(dtype))).view(dtype) if is_float(dtype) else keys
 
 
 def is_nan(x: np.ndarray) -> np.ndarray:
     return np.asarray(x != x)
 
 
+@cache
 def limits(dtype: np.dtype) -> np.ndarray:
     if is_float(dtype):
         return np.array([-np.inf, np.inf], dtype)
@@ -37,14 +51,17 @@ def limits(dtype: np.dtype) -> np.ndarray:
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
 
 
+@cache
 def epsilon(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
+@cache
 def largest(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).max)
 
 
+@cache
 def tiniest(dtype: np.dtype) -> float:
     """What underflow may lose. Only float16 keeps its subnormals."""
     info = ml_dtypes.finfo(dtype)
@@ -69,12 +86,10 @@ class Bounds:
         """The least bounds that hold the value and the samples."""
         if not samples:
             return Bounds.exact(value)
-        low = high = value
-        for sample in samples:
-            sample = np.asarray(sample).astype(value.dtype)
-            low = np.where(order(sample) < order(low), sample, low)
-            high = np.where(order(sample) > order(high), sample, high)
-        mixed = reduce(np.logical_or, [is_nan(sample) != is_nan(value) for sample in samples])
+        keys = [order(np.asarray(sample, value.dtype)) for sample in (value, *samples)]
+        low, high = (ordered(reduce(pick, keys), value.dtype) for pick in (np.minimum, np.maximum))
+        nans = is_nan(value)
+        mixed = reduce(np.logical_or, [is_nan(sample) != nans for sample in samples])
         return Bounds(value, low, high).unknown_where(mixed)
 
     @property
@@ -85,17 +100,24 @@ class Bounds:
     def is_exact(self) -> bool:
         return self.low is self.high
 
+    @cached_property
     def uncertain(self) -> np.ndarray:
         if self.is_exact:
             return np.zeros(self.value.shape, bool)
         return (order(self.low) != order(self.high)) & ~is_nan(self.low)
 
+    @cached_property
     def unknown(self) -> np.ndarray:
+        if self.is_exact:
+            return self.uncertain
         low, high = limits(self.dtype)
         return (self.low == low) & (self.high == high)
 
+    @cached_property
     def width(self) -> np.ndarray:
-        return np.where(self.uncertain(), wide(self.high) - wide(self.low), 0)
+        if self.is_exact:
+            return np.zeros(self.value.shape)
+        return np.where(self.uncertain, wide(self.high) - wide(self.low), 0)
 
     def unknown_where(self, mask: np.ndarray | bool) -> Bounds:
         bounds = self
@@ -105,11 +127,14 @@ class Bounds:
             bounds = Bounds(
                 self.value, np.where(mask, low, self.low), np.where(mask, high, self.high)
             )
-        return bounds if bounds.uncertain().any() else Bounds.exact(self.value)
+        return bounds if bounds.uncertain.any() else Bounds.exact(self.value)
 
     def widened(self, slack: np.ndarray | float) -> Bounds:
         """Finite ends move out by the slack; if that is not finite, the element is unknown."""
         low, high = wide(self.low), wide(self.high)
+        if np.isfinite(high - low + slack).all() and np.all(slack > 0):
+            ends = (np.asarray(end, self.dtype) for end in (low - slack, high + slack))
+            return Bounds(self.value, *ends).unknown_where(False)
         is_open = (np.isfinite(low) | np.isfinite(high)) & ~np.isfinite(slack)
         low = np.where(np.isfinite(low) & (slack > 0), low - slack, low).astype(self.dtype)
         high = np.where(np.isfinite(high) & (slack > 0), high + slack, high).astype(self.dtype)
@@ -117,7 +142,7 @@ class Bounds:
 
     def with_either_zero(self, mask: np.ndarray | bool = True) -> Bounds:
         """Where a zero is allowed, it may have either sign."""
-        if not is_float(self.dtype):
+        if not is_float(self.dtype) or (self.low.all() and self.high.all()):
             return self
         negative, positive = np.array([-0.0, 0.0], self.dtype)
         low = np.where((self.low == 0) & mask, negative, self.low)
@@ -127,4 +152,4 @@ class Bounds:
     def violations(self, got: np.ndarray) -> np.ndarray:
         within = (order(self.low) <= order(got)) & (order(got) <= order(self.high))
         is_right = np.where(is_nan(self.low) | is_nan(got), is_nan(self.low) & is_nan(got), within)
-        return ~(is_right | self.unknown())
+        return ~(is_right | self.unknown)

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,16 @@ def need(condition: object) -> None:
         raise Rejected
 
 
+def specials_of(dtype: tf.DType) -> list[Any]:
+    if dtype.is_bool:
+        return [False, True]
+    if dtype.is_integer:
+        return [dtype.min, dtype.max, dtype.min + 1, dtype.max - 1, dtype.max // 3, 0]
+    largest = float(dtype.max)
+    sizes = np.inf, 0.0, 1.0, 100.0, largest
+    return [np.nan, *sizes, *(-size for size in sizes), largest**0.6, largest**-0.6]
+
+
 @dataclass(eq=False)
 class Value:
     name: str
@@ -64,7 +75,7 @@ class Code(str):
 
 
 class Builder:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, is_mixed: bool = False) -> None:
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.calls = self.choice((1, 2, 2, 3))
@@ -72,9 +83,11 @@ class Builder:
         self.most_elements = 150_000 if self.is_large else 6000
         self.has_empties = self.chance(0.12)
         self.has_specials = self.chance(0.35)
-        self.is_dyadic = self.chance(0.6)  # Then even sums are exact, and ties are common.
+        # Then even sums are exact, and ties are common; but nothing is left to round.
+        self.is_dyadic = self.chance(0.2 if is_mixed else 0.6)
         self.hides = self.choice((0, 0, 0.3, 1))  # The share of fixed sizes that stay undeclared.
-        self.dtypes = [self.choice((tf.float32,) * 5 + FLOATS), self.choice(ANY)]
+        usual = tf.float32 if is_mixed else self.choice((tf.float32,) * 4 + FLOATS)
+        self.dtypes = [usual, self.choice(ANY)]
         self.dims = [self.new_dim() for _ in range(self.random.randint(2, 4))]
         self.scopes = [Scope() for _ in range(self.calls)]
         self.sources: list[Source] = []
@@ -84,6 +97,7 @@ class Builder:
         self.variables: list[Value] = []
         self.next_pick: Value | None = None  # What `pick` gives next, if its rank suits.
         self.touchy: set[str] = set()  # Values in which one bad element makes some op fail.
+        self.marks: tuple[str, ...] = ()  # Spotweld's scopes around the next statement.
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -186,16 +200,15 @@ class Builder:
             return self.numbers.random(count) < self.choice((0.05, 0.5, 0.5, 0.95))
         if dtype.is_integer:
             items = self.numbers.integers(-9 * (dtype.min < 0), 10, count).astype(numpy_type)
-            specials = [dtype.min, dtype.max, dtype.min + 1, dtype.max - 1, dtype.max // 3, 0]
         else:
             items = self.numbers.standard_normal(count) * self.choice((0.5, 1, 1, 4))
-            items = (np.round(items * 4) / 4 if self.is_dyadic else items).astype(numpy_type)
-            largest = float(dtype.max)
-            specials = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, largest, -largest]
-            specials += [largest**0.6, largest**-0.6, 100.0, -100.0]
+            # With a few bits more than a narrow type has, many values lie halfway between two.
+            steps = 4 if self.is_dyadic else self.choice((2**9, 2**12, 2**60, 2**60))
+            items = (np.round(items * steps) / steps).astype(numpy_type)
         if self.has_specials and count and self.chance(0.6):
             for _ in range(self.between(1, 1 + count // 16)):
-                items[self.choice((0, -1, self.between(0, count - 1)))] = self.choice(specials)
+                at = self.choice((0, -1, self.between(0, count - 1)))
+                items[at] = self.choice(specials_of(dtype))
         return items
 
     def source(
@@ -207,7 +220,8 @@ class Builder:
             is_fixed = all(len(set(dim)) == 1 for dim in shape)
             kind = CONSTANT if is_fixed and self.chance(0.2) else ARGUMENT
         data = []
-        for call in range(self.calls if kind == ARGUMENT else 1):
+        varies = kind == ARGUMENT or (kind == VARIABLE and self.flag())
+        for call in range(self.calls if varies else 1):
             count = min(self.count(shape)[call], LONGEST_PATTERN)
             items = fill(call, count) if fill else self.elements(dtype, count)
             pattern = np.asarray(items).astype(dtype.as_numpy_dtype)
@@ -217,7 +231,7 @@ class Builder:
         )
         source = Source(
             f"{kind}{len(self.sources)}",
-            tuple(data if kind == ARGUMENT else data * self.calls),
+            tuple(data if varies else data * self.calls),
             None if self.hides == 1 and self.chance(0.05) else declared,
         )
         self.sources.append(source)
@@ -327,8 +341,16 @@ class Builder:
 
     # Statements.
 
+    @contextmanager
+    def within(self, *scopes: str) -> Iterator[None]:
+        outer, self.marks = self.marks, (*self.marks, *scopes)
+        try:
+            yield
+        finally:
+            self.marks = outer
+
     def run(self, text: str, is_effect: bool) -> tuple[Statement, list[Any]]:
-        statement = Statement(f"v{len(self.statements)}", text, is_effect)
+        statement = Statement(f"v{len(self.statements)}", text, is_effect, self.marks)
         try:
             results = [scope.run(statement) for scope in self.scopes]
         except (tf.errors.OpError, ValueError, TypeError, LookupError) as error:
@@ -341,9 +363,9 @@ class Builder:
             if name in self.known:
                 self.known[name].uses += 1
 
-    def emit(self, text: str) -> Value:
+    def emit(self, text: str, is_effect: bool = False) -> Value:
         """Adds a statement. If it gives several tensors, some are named, and one is returned."""
-        statement, results = self.run(text, False)
+        statement, results = self.run(text, is_effect)
         if isinstance(results[0], (list, tuple)):
             need(results[0])
             self.accept(statement)
@@ -356,6 +378,12 @@ class Builder:
         self.known[statement.name] = Value(statement.name, results[0].dtype, shape)
         self.values.append(self.known[statement.name])
         return self.values[-1]
+
+    def emit_all(self, text: str) -> list[Value]:
+        """Adds a statement that gives a list, and names each tensor."""
+        statement, results = self.run(text, False)
+        self.accept(statement)
+        return [self.emit(f"{statement.name}[{i}]") for i in range(len(results[0]))]
 
     def effect(self, text: str) -> None:
         self.accept(self.run(text, True)[0])
@@ -373,4 +401,8 @@ class Builder:
 
 
 def call_text(op: str, arguments: dict[str, Any]) -> str:
-    return f"raw.{op}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+    return f"raw.{op}({keywords(arguments)})"
+
+
+def keywords(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in arguments.items())

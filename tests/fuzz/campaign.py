@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .check import Fault, Invalid, Options, Trial, chain_counts, check, settings
+from .check import Fault, Invalid, Trial
+from .engine import schedule_counts, taken_ops
 from .generate import generate
 from .program import Program
+from .settings import ENABLED, Setting, chosen_settings
 from .shrink import shrink
-
-BATCH = 25
 
 
 @dataclass
@@ -23,23 +23,33 @@ class Tally:
 
     counts: Counter[str] = field(default_factory=Counter)
     ops: Counter[str] = field(default_factory=Counter)
+    reached: Counter[str] = field(default_factory=Counter)  # Graphs, by schedule and by feature.
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: Trial, settings: list[Setting], schedules: Iterable[str]) -> None:
+        program = trial.program
         self.ops += trial.ops
         self.counts.update(graphs=1, calls=len(trial.calls))
-        for _, expected in trial.calls.values():
-            if isinstance(expected, type):
+        self.reached.update({*schedules, *(s for each in program.statements for s in each.scopes)})
+        self.reached.update({f"called in a {s.way}" for s in settings if s.way != ENABLED})
+        self.reached.update(filter(None, [program.options.get("precision_mode")]))
+        for call in trial.calls:
+            if isinstance(call.expected, type):
                 self.counts["failing calls"] += 1
                 continue
-            for bounds in expected:
+            for bounds in call.expected:
                 self.counts["results"] += 1
-                self.counts["exact results"] += not np.any(bounds.width())
-                self.counts["unknown results"] += not bounds.is_exact and bounds.unknown().all()
+                self.counts["exact results"] += bounds.is_exact or not np.any(bounds.width)
+                self.counts["unknown results"] += not bounds.is_exact and bounds.unknown.all()
+
+    def table(self) -> str:
+        names = [*schedule_counts(), *sorted(self.reached.keys() - schedule_counts().keys())]
+        lines = [f"{self.reached[name]:7} {name}" for name in names]
+        missed = ", ".join(sorted(taken_ops() - self.ops.keys())) or "none"
+        lines = ["graphs that reached:", *lines, f"rows of the import table never made: {missed}"]
+        return "\n".join(f"# {line}" for line in lines)
 
     def __str__(self) -> str:
-        parts = [
-            f"{count} {name}" for name, count in (self.counts | Counter(chain_counts())).items()
-        ]
+        parts = [f"{count} {name}" for name, count in self.counts.items()]
         return ", ".join([*parts, f"{self.ops.total()} nodes of {len(self.ops)} types"])
 
 
@@ -54,7 +64,7 @@ class Finding:
 
         def fails(program: Program) -> bool:
             with suppress(Invalid):
-                fault = check({0: Trial(program)}, [self.fault.options]).get(0)
+                fault = Trial(program).check(self.fault.settings)
                 if fault and fault.kind == self.fault.kind:
                     faults.append(fault)
                     return True
@@ -64,27 +74,25 @@ class Finding:
 
     def __str__(self) -> str:
         heading = f"seed {self.seed}: {self.fault}".replace("\n", "\n# ")
-        return f"# {heading}\n{self.program.script(self.fault.options)}"
+        return f"# {heading}\n{self.program.script(self.fault.settings[-1].setup(self.program))}"
 
 
 def search(
-    seeds: Sequence[int],
+    seeds: Iterable[int],
     tally: Tally,
     favoured: tuple[str, ...] = (),
-    all_options: Sequence[Options] = (),
-    announce: Callable[[int, Options], None] = lambda *_: None,
+    settings_for: Callable[[Program, int], list[Setting]] = chosen_settings,
+    announce: Callable[[object], None] = lambda _: None,
 ) -> Iterator[Finding]:
-    """Without options, the batches take turns at the lower levels."""
-    for start in range(0, len(seeds), BATCH):
-        trials = {}
-        for seed in seeds[start : start + BATCH]:
-            announce(seed, {})
-            try:
-                trials[seed] = Trial(generate(seed, favoured))
-                with np.errstate(all="ignore"):
-                    tally.add(trials[seed])
-            except Invalid:
-                tally.counts["discarded"] += 1
-        chosen = all_options or settings(seeds[start] // BATCH)
-        for seed, fault in check(trials, chosen, announce).items():
-            yield Finding(seed, trials[seed].program, fault)
+    for seed in seeds:
+        try:
+            trial = Trial(generate(seed, favoured))
+        except Invalid:
+            tally.counts["discarded"] += 1
+            continue
+        settings, before = settings_for(trial.program, seed), schedule_counts()
+        fault = trial.check(settings, announce)
+        with np.errstate(all="ignore"):
+            tally.add(trial, settings, schedule_counts() - before)
+        if fault:
+            yield Finding(seed, trial.program, fault)

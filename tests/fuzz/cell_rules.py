@@ -1,4 +1,4 @@
-"""The rules of the recurrent cells and of Eye: the bounds of the same work in plain ops."""
+"""The rules of cells, of fused ops and of Eye: the bounds of the same work in plain ops."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from .bounds import Bounds
-from .oracle import Function
+from .oracle import Function, first_failure
+from .prelude import plain
 from .rules import RULES, Kernel, Undecidable, need_exact
 
 
@@ -107,13 +108,13 @@ def gru_cell_grad(_, x, h, w_ru, w_c, _b_ru, _b_c, r, u, c, dh):
     return dx_ru + dx_c, dh_ru + dhr * r + dh * u, dc, dru
 
 
-def define_like(ops: str, plain: Callable[..., Any], counts: int = 0) -> None:
-    """`plain` takes the kernel, that many Python integers, and then tensors in float32."""
+def define_like(ops: str, work: Callable[..., Any], counts: int = 0, widens: bool = True) -> None:
+    """`work` takes the kernel, that many Python integers, and then tensors, by default in f32."""
 
     def rule(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
         def widened(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            wide = plain(kernel, *numbers, *(tf.cast(x, tf.float32) for x in tensors))
-            return [tf.cast(y, tensors[0].dtype) for y in wide]
+            operands = (tf.cast(x, tf.float32) if widens else x for x in tensors)
+            return [tf.cast(y, tensors[0].dtype) for y in work(kernel, *numbers, *operands)]
 
         need_exact(inputs[:counts])
         numbers = [int(x.value) for x in inputs[:counts]]
@@ -122,11 +123,20 @@ def define_like(ops: str, plain: Callable[..., Any], counts: int = 0) -> None:
             graph = tf.function(widened, specs, autograph=False).get_concrete_function().graph
         except ValueError as error:  # TensorFlow's kernel has not checked some size.
             raise Undecidable from error
-        return [y.with_either_zero() for y in Function(graph, [])(inputs[counts:])]
+        precision = kernel.precision if inputs[counts].dtype == np.float32 else None
+        ys = Function(graph, [], precision)(inputs[counts:])
+        if failure := first_failure(ys):
+            raise failure
+        return [y.with_either_zero() for y in ys]
 
     RULES.update(dict.fromkeys(ops.split(), rule))
 
 
+define_like(
+    "_FusedMatMul _FusedConv2D _FusedDepthwiseConv2dNative _MklSwish _UnaryOpsComposition",
+    lambda k, *x: [plain(k.op, k.attrs, *x)],
+    widens=False,
+)
 define_like("BasicLSTMCell", lambda k, *x: plain_cell(*x, k.attrs["forget_bias"]))
 define_like("BasicLSTMCellCStateGrad", lambda _, *x: plain_state_grad(*x))
 define_like("BasicLSTMCellWeightGrad", lambda _, *x: plain_weight_grad(*x))

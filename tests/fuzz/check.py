@@ -2,98 +2,44 @@
 
 from __future__ import annotations
 
-import ctypes
-import itertools
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
 import spotweld
-from spotweld import _library
 
 from . import cell_rules  # noqa: F401
 from .bounds import is_nan, order
+from .engine import REAL_MACHINE, taken_ops
 from .oracle import FUNCTIONS, Expected, Oracle
-from .program import Program, array_of
+from .prelude import imagine
+from .program import ARGUMENT, VARIABLE, Program, array_of
 from .rules import Undecidable
+from .settings import ENABLED, FUNCTION, Setting
 
-Options = dict[str, Any]
 Outcome = list[np.ndarray] | tf.errors.OpError
 
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
 CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
-FUSION_KINDS = ("map", "row", "column", "contraction", "bundle", "chain")
-
-
-@cache
-def taken_ops() -> frozenset[str]:
-    """The op types of the import table."""
-    row = ctypes.CDLL(_library.PATH).sw_internal_import_row
-    row.restype = ctypes.c_char_p
-    names = (row(i, ctypes.byref(ctypes.c_uint())) for i in itertools.count())
-    return frozenset(name.decode() for name in itertools.takewhile(bool, names))
-
-
-def chain_counts() -> dict[str, int]:
-    """What the bindings of this process have chosen so far."""
-    read = ctypes.CDLL(_library.PATH).sw_internal_chain_count
-    read.restype = ctypes.c_char_p
-    count = ctypes.c_int64()
-    names = (read(i, ctypes.byref(count)) for i in itertools.count())
-    return {name.decode(): count.value for name in itertools.takewhile(bool, names)}
-
-
-def enable(options: Options) -> Options:
-    options = {"min_nodes": 1, "strict": True, **options}
-    spotweld.enable(**options)
-    return options
-
-
-@cache
-def instruction_sets() -> list[str]:
-    """Those that this machine can run, best first."""
-    found = []
-    for isa in ("avx512", "avx2", "portable"):
-        try:
-            enable({"isa": isa})
-            found.append(isa)
-        except ValueError:
-            pass
-    spotweld.disable()
-    return found
-
-
-def settings(turn: int | None = None) -> list[Options]:
-    """The interpreter, each level on each instruction set, and level 3 without each kind of fusion
-    and with every chain. Given a turn, only the interpreter and level 3 always run, and the
-    rest take turns."""
-    isas = instruction_sets()
-    lower = [{"isa": isa, "level": level} for isa in isas for level in range(3)]
-    lower += [{"skip_passes": kind} for kind in FUSION_KINDS]
-    return [
-        {"isa": "reference", "level": 0},
-        *({"isa": isa, "level": 3, "threads": 3} for isa in isas),
-        {"_force_chains": True, "threads": 3},
-        *(lower if turn is None else [lower[turn % len(lower)]]),
-    ]
 
 
 @dataclass(frozen=True)
 class Fault:
     kind: str  # Shrinking keeps this the same.
     detail: str
-    options: Options = field(default_factory=dict)
+    settings: Sequence[Setting]  # It shows in the last.
 
     def __str__(self) -> str:
-        return f"{self.kind} with {self.options}: {self.detail}"
+        return f"{self.kind} with {self.settings[-1]}: {self.detail}"
 
 
 @contextmanager
@@ -135,11 +81,35 @@ def difference(expected: Expected, outcome: Outcome) -> tuple[str, str] | None:
 def same_bits(a: Outcome, b: Outcome) -> bool:
     if isinstance(a, Exception) or isinstance(b, Exception):
         return type(a) is type(b)
-    return all(((order(x) == order(y)) | is_nan(x) & is_nan(y)).all() for x, y in zip(a, b))
+    return all(
+        (x.dtype, x.shape) == (y.dtype, y.shape)
+        and (x.tobytes() == y.tobytes() or ((order(x) == order(y)) | is_nan(x) & is_nan(y)).all())
+        for x, y in zip(a, b, strict=True)
+    )
 
 
 class Invalid(Exception):
     """TensorFlow cannot trace the program, or the oracle can decide none of its calls."""
+
+
+class Call(NamedTuple):
+    number: int
+    arguments: list[tf.Tensor]
+    values: list[tf.Tensor]  # Of the variables. Calls with equal ones share the tensor.
+    expected: Expected
+    accepted: list[Outcome]  # Most settings give the same bits, which need no second look.
+
+
+Runner = Callable[[Call], list[np.ndarray]]
+
+
+@cache
+def lean_call_options() -> Any:
+    config = context.context().config
+    rewrites = config.graph_options.rewrite_options
+    rewrites.optimizers.append("function")
+    rewrites.meta_optimizer_iterations = rewrites.ONE
+    return context.FunctionCallOptions(config_proto=config)
 
 
 class Trial:
@@ -147,85 +117,123 @@ class Trial:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        values = program.tensors(VARIABLE)
+        self.variables, self.held = list(map(tf.Variable, values[0])), values[0]
+        self.writes = any(statement.is_effect for statement in program.statements)
         try:
-            function, variables = program.load()
+            self.source = program.load(self.variables)
+            function = tf.function(self.source, program.signature(), autograph=False)
             self.function = function.get_concrete_function()
         except (ValueError, TypeError, LookupError, SyntaxError, tf.errors.OpError) as error:
             raise Invalid from error
-        self.variables = list(variables.values())
-        self.initial = [variable.read_value() for variable in self.variables]
-        self.writes = any(statement.is_effect for statement in program.statements)
-        oracle = Oracle(self.function.graph, self.variables)
+        oracle = Oracle(self.function.graph, self.variables, program.options)
         self.ops = Counter(oracle.function.op_types())
-        self.calls: dict[int, tuple[list[tf.Tensor], Expected]] = {}
-        for call in range(program.calls):
-            arguments = program.arguments(call)
+        self.calls: list[Call] = []
+        for number, given in enumerate(zip(program.tensors(ARGUMENT), values, strict=True)):
             try:
-                self.calls[call] = arguments, oracle.run(arguments)
+                self.calls.append(Call(number, *given, oracle.run(*given), []))
             except Undecidable:
                 continue
         if not self.calls:
             raise Invalid
 
-    def run(self, arguments: Sequence[tf.Tensor]) -> Outcome:
-        if self.writes:
-            for variable, value in zip(self.variables, self.initial, strict=True):
-                variable.assign(value, read_value=False)
-        try:
-            results = self.function(*arguments)
-        except tf.errors.OpError as error:
-            return error
-        return [array_of(tensor) for tensor in (*results, *self.variables)]
+    def call(self, function: Any, call: Call) -> list[np.ndarray]:
+        for variable, old, new in zip(self.variables, self.held, call.values, strict=True):
+            if self.writes or old is not new:  # Otherwise its packed form is to be used again.
+                variable.assign(new, read_value=False)
+        self.held = call.values
+        return [array_of(tensor) for tensor in (*function(*call.arguments), *self.variables)]
 
-    def compare(self) -> tuple[list[Outcome], tuple[str, str] | None]:
-        """Runs every call as Spotweld is set now."""
-        outcomes = [self.run(arguments) for arguments, _ in self.calls.values()]
-        with np.errstate(all="ignore"):
-            for (call, (_, expected)), outcome in zip(self.calls.items(), outcomes, strict=True):
-                if found := difference(expected, outcome):
-                    return outcomes, (found[0], f"call {call}: {found[1]}")
-        return outcomes, None
+    def in_session(self, stack: ExitStack, ops: set[str]) -> Runner:
+        v1 = tf.compat.v1
+        with tf.Graph().as_default():
+            inputs = [v1.placeholder(s.dtype, s.shape) for s in self.program.signature()]
+            values = [v1.placeholder(v.dtype, v.shape) for v in self.variables]
+            variables = [v1.Variable(value, use_resource=False) for value in values]
+            start = v1.variables_initializer(variables)
+            results = self.program.load(variables, gives_effects=True)(*inputs)
+            results = tf.nest.map_structure(
+                tf.identity, results
+            )  # A fetched node may stay outside.
+            session = v1.Session()
+        stack.callback(session.close)
 
-    def is_large(self) -> bool:
-        return any(np.prod(d.shape) > 5000 for s in self.program.sources for d in s.data)
+        def run(call: Call) -> list[np.ndarray]:
+            session.run(start, dict(zip(values, map(array_of, call.values), strict=True)))
+            feeds = dict(zip(inputs, map(array_of, call.arguments), strict=True))
+            asked, told = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+            outputs, _ = session.run(results, feeds, asked, told)
+            ops.update(node.op for graph in told.partition_graphs for node in graph.node)
+            return list(map(np.array, (*outputs, *session.run(variables))))
+
+        self.ops.update(op.type for op in session.graph.get_operations() if "Apply" in op.type)
+        return run
+
+    def outcomes(self, setting: Setting, calls: Sequence[Call], ops: set[str]) -> list[Outcome]:
+        """Adds the op types that TensorFlow ran to `ops`, unless the setting is lean."""
+        options, eager = setting.for_program(self.program), context.context()
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*(will not be faster|memory_budget)")
+            imagine(setting.machine)
+            stack.callback(imagine, REAL_MACHINE)
+            if setting.is_lean:
+                stack.callback(setattr, eager, "function_call_options", eager.function_call_options)
+                eager.function_call_options = lean_call_options()
+            else:
+                stack.callback(lambda: ops.update(seen))
+                seen = stack.enter_context(watching_ops())
+
+            function = self.function
+            if setting.way == FUNCTION:
+                signature = self.program.signature()
+                function = spotweld.function(self.source, signature, autograph=False, **options)
+            else:
+                spotweld.enable(**options)
+                stack.callback(spotweld.disable)
+            if setting.way in (ENABLED, FUNCTION):
+                return [outcome_of(self.call, function, call) for call in calls]
+            run = self.in_session(stack, ops)
+            return [outcome_of(run, call) for call in calls]
+
+    def check_one(self, setting: Setting, before: list[Outcome]) -> tuple[str, str] | None:
+        """Replaces the outcomes of the setting before with its own."""
+        # A call that is repeated finds its binding, its packed weights and a short way.
+        calls = self.calls + self.calls[-1:] * (2 if setting.way == FUNCTION else 1)
+        fallbacks, ops = spotweld.stats()["fallback_runs"], set()
+        outcomes = self.outcomes(setting, calls, ops)
+        for call, outcome in zip(calls, outcomes, strict=True):
+            if not any(same_bits(outcome, other) for other in call.accepted):
+                if found := difference(call.expected, outcome):
+                    return found[0], f"call {call.number}: {found[1]}"
+                call.accepted.append(outcome)
+        if spotweld.stats()["fallback_runs"] != fallbacks:
+            return "fall-back", "a cluster ran in TensorFlow"
+        may_stay = any("without_compile_scope" in s.scopes for s in self.program.statements)
+        if not may_stay and (left := ops & (taken_ops() | CONTROL_FLOW) - PLUMBING):
+            return "left to TensorFlow", ", ".join(sorted(left))
+        if not same_bits(outcomes[-1], outcomes[len(self.calls) - 1]):
+            return "a repeat changes bits", f"call {calls[-1].number}"
+        if setting.is_twin and not all(map(same_bits, outcomes, before)):
+            return "threads change bits", "compare with threads=1"
+        before[:] = outcomes
+        return None
+
+    def check(
+        self, settings: Sequence[Setting], announce: Callable[[Setting], None] = lambda _: None
+    ) -> Fault | None:
+        """The first fault."""
+        outcomes: list[Outcome] = []
+        for i, setting in enumerate(settings):
+            announce(setting)
+            with np.errstate(all="ignore"):
+                if found := self.check_one(setting, outcomes):
+                    return Fault(*found, settings[i - setting.is_twin : i + 1])
+        return None
 
 
-def check_one(trial: Trial, options: Options) -> Fault | None:
-    fallbacks = spotweld.stats()["fallback_runs"]
-    with watching_ops() as ops:
-        outcomes, found = trial.compare()
-    if found:
-        return Fault(*found, options)
-    if spotweld.stats()["fallback_runs"] != fallbacks:
-        return Fault("fall-back", "a cluster ran in TensorFlow", options)
-    if left := ops & (taken_ops() | CONTROL_FLOW) - PLUMBING:
-        return Fault("left to TensorFlow", ", ".join(sorted(left)), options)
-    if options.get("threads", 1) > 1 and (trial.is_large() or "_force_chains" in options):
-        enable(options | {"threads": 1})
-        alone, _ = trial.compare()
-        enable(options)
-        if not all(map(same_bits, outcomes, alone)):
-            return Fault("threads change bits", "compare with threads=1", options)
-    return None
-
-
-def check(
-    trials: dict[Any, Trial],
-    all_options: Sequence[Options],
-    announce: Callable[[int, Options], None] = lambda *_: None,
-) -> dict[Any, Fault]:
-    """The first fault of each trial that has one.
-
-    Trials come in batches because new options make TensorFlow build its eager kernels again.
-    """
-    faults: dict[Any, Fault] = {}
+def outcome_of(run: Callable[..., list[np.ndarray]], *arguments: Any) -> Outcome:
     try:
-        for options in all_options:
-            options = enable(options)
-            for key, trial in trials.items():
-                announce(key, options)
-                if key not in faults and (fault := check_one(trial, options)):
-                    faults[key] = fault
-    finally:
-        spotweld.disable()
-    return faults
+        return run(*arguments)
+    except tf.errors.OpError as error:
+        return error

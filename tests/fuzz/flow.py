@@ -17,7 +17,7 @@ import tensorflow as tf
 
 import spotweld
 
-from .check import CONTROL_FLOW, enable, watching_ops
+from .check import CONTROL_FLOW, watching_ops
 
 WIDTH, LENGTH = 3, 4
 SETTINGS = ({"level": 3, "threads": 3}, {"level": 1}, {"isa": "reference", "level": 0})
@@ -141,7 +141,7 @@ def fault_of(seed: int) -> str | None:
     traced = tf.function(names["fn"], signature, autograph=False).get_concrete_function()
     try:
         for options in (SETTINGS[0], SETTINGS[1 + seed % 2]):
-            enable(options)
+            spotweld.enable(min_nodes=1, strict=True, **options)
             with watching_ops() as ops:
                 results = [traced(*call) for call in calls]
             if left := ops & CONTROL_FLOW:

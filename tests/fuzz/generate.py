@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,8 +20,17 @@ STRUCTURAL = {
     *("Slice", "StridedSlice", "Pad", "ReverseV2", "GatherV2", "OneHot", "UnsortedSegmentSum"),
     *("Sum", "Max", "ArgMax", "normalize", "Cumsum", "MatMul", "BatchMatMulV2", "Einsum"),
     *("AddV2", "Mul", "Maximum", "Tanh", "Cast", "SelectV2", "BiasAdd", "gradient"),
-    *("views", "rejoin", "summed_product", "attention", "computed_size", "loop", "branch", "scan"),
+    *("views", "rejoin", "summed_product", "attention", "computed_size", "scan"),
+    *("StatelessWhile", "StatelessIf", "StatelessCase"),
 }
+
+# Some programs start from one of these, and then have only a few more ops.
+OPENINGS = {"network": 0.12, "product": 0.12, "attention": 0.03, "messages": 0.02, "winograd": 0.01}
+
+SCOPES = (
+    *("recompute_scope", "keep_dtype_scope", "optimizer_scope", "gradients_scope"),
+    *("disable_autofuse", "without_compile_scope"),
+)
 
 
 def spoiled(b: Builder, data: Data, declared: tuple[int | None, ...] | None) -> Data:
@@ -56,13 +66,35 @@ def with_bad_call(b: Builder, program: Program) -> Program:
     return replace(program, sources=tuple(sources))
 
 
+def with_scopes(b: Builder, program: Program) -> Program:
+    """Around some runs of statements, which may overlap."""
+    statements = list(program.statements)
+    for _ in range(b.between(1, 3) if statements else 0):
+        scope = "keep_dtype_scope" if program.options and b.flag() else b.choice(SCOPES)
+        first = b.between(0, len(statements) - 1)
+        for i, s in enumerate(statements[first : first + b.between(1, 8)], first):
+            statements[i] = replace(s, scopes=(*s.scopes, scope))
+    return replace(program, statements=tuple(statements))
+
+
+def kind_of(seed: int) -> tuple[str, bool]:
+    """The program's opening, if it has one, and whether it is for mixed precision."""
+    dice = random.Random(f"kind {seed}")
+    [opening] = dice.choices([*OPENINGS, ""], [*OPENINGS.values(), 1 - sum(OPENINGS.values())])
+    return opening, dice.random() < (0.35 if opening else 0.08)
+
+
 def generate(seed: int, favoured: tuple[str, ...] = ()) -> Program:
     """A program depends on its seed and on the makers. Favoured makers get half of the turns."""
-    b = Builder(seed)
+    opening, is_mixed = kind_of(seed)
+    b = Builder(seed, is_mixed)
+    if opening:  # First, so that a new maker does not change what a seed reaches with it.
+        with suppress(Rejected):
+            MAKERS[opening].make(b, opening)
     names = sorted(STRUCTURAL if b.flag() else MAKERS)
     # Each program dwells on a few ops, which makes the chains that uniform draws would not.
     weights = [MAKERS[name].weight * (8 if b.chance(0.06) else 1) for name in names]
-    wanted = b.choice((3, 6, 9, 12, 16, 24))
+    wanted = b.choice((0, 0, 1, 3) if b.statements else (3, 6, 9, 12, 16, 24))
     for _ in range(5 * wanted):
         name = b.choice(favoured) if favoured and b.flag() else b.random.choices(names, weights)[0]
         with suppress(Rejected):
@@ -71,4 +103,10 @@ def generate(seed: int, favoured: tuple[str, ...] = ()) -> Program:
         if not wanted or len(b.statements) > MOST_STATEMENTS:
             break
     program = b.finish()
+    if is_mixed:
+        mode = b.choice(("mixed_bfloat16", "mixed_bfloat16", "mixed_float16"))
+        options = {"precision_mode": mode, "skip_passes": b.subset(["narrow"])}
+        program = replace(program, options=options)
+    if b.chance(0.4 if is_mixed else 0.2):
+        program = with_scopes(b, program)
     return with_bad_call(b, program) if b.chance(0.3) else program

@@ -16,7 +16,7 @@ define("MirrorPadGrad ResizeNearestNeighborGrad", sums, rounds_each_step=True)
 def pools_maxima(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     [bounds] = moves(kernel, inputs, results)
     [x], arguments = split(inputs, FIRST)
-    [doubt] = kernel(*arguments([x.unknown().astype(x.dtype)]))
+    [doubt] = kernel(*arguments([x.unknown.astype(x.dtype)]))
     return [bounds.with_either_zero().unknown_where(doubt > 0)]
 
 
@@ -32,7 +32,7 @@ def weighs(
     if kernel.op == "ResizeBilinearGrad":
         inputs = [x, Bounds.exact(inputs[1].value)]
     if kernel.op.startswith("MaxPool"):  # Only the sign of a zero in the images has no say.
-        if any((image.low != image.high)[image.uncertain()].any() for image in inputs[:2]):
+        if any((image.low != image.high)[image.uncertain].any() for image in inputs[:2]):
             return [Bounds.exact(y).unknown_where(True)]
         inputs = [Bounds.exact(image.value) for image in inputs[:2]] + inputs[2:]
     _, arguments = split(inputs, slice(data, data + 1))
@@ -41,7 +41,7 @@ def weighs(
     terms = max(64, x.value.size // max(y.size, 1) * 4)
     size, doubt = magnitude(x).max(initial=0), radius(x).max(initial=0)
     slack = weight * (doubt + terms * (epsilon(y.dtype) * size + tiniest(y.dtype)))
-    lost = (x.uncertain() & wild(x)).any() or not size * terms < largest(y.dtype)
+    lost = (x.uncertain & wild(x)).any() or not size * terms < largest(y.dtype)
     return [Bounds.exact(y).widened(slack).with_either_zero().unknown_where(lost)]
 
 

@@ -14,8 +14,9 @@ from .rules import Kernel, need_exact
 
 # The inputs that become elements.
 ELEMENTS = {
-    "TensorListFromTensor": slice(0, 1),
-    "TensorListPushBack": slice(1, 2),
+    **dict.fromkeys(("TensorListFromTensor", "TensorListSplit"), slice(0, 1)),
+    **dict.fromkeys(("TensorListScatter", "TensorListScatterV2"), slice(0, 1)),
+    **dict.fromkeys(("TensorListPushBack", "TensorListScatterIntoExistingList"), slice(1, 2)),
     "TensorListSetItem": slice(2, 3),
     "OptionalFromValue": slice(None),
     "IdentityN": slice(None),

@@ -14,8 +14,9 @@ import tensorflow as tf
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 from . import image_rules, sum_rules  # noqa: F401
-from .bounds import Bounds, epsilon, is_float, wide
+from .bounds import Bounds, epsilon, finite, is_float, wide
 from .list_rules import has_variants, on_variants
+from .precision import Precision
 from .program import array_of
 from .rules import RULES, Kernel, Undecidable, any_of, exact, need_certain_failure, need_exact
 
@@ -31,7 +32,7 @@ FUNCTIONS = {
         ("If", "else_branch then_branch"),
         ("Case", "branches"),
     )
-}
+} | {"PartitionedCall": "f", "StatefulPartitionedCall": "f"}
 
 # The outputs and then the variables; or the type of the exception.
 Expected = list[Bounds] | type
@@ -44,7 +45,7 @@ class Slot:
         self.bounds = Bounds.exact(value)
 
 
-def kernel_of(op: tf.Operation) -> Kernel:
+def kernel_of(op: tf.Operation, precision: Precision | None) -> Kernel:
     def plain(value: Any) -> Any:
         if isinstance(value, list):
             return [plain(item) for item in value]
@@ -53,13 +54,14 @@ def kernel_of(op: tf.Operation) -> Kernel:
         return tf.TensorShape(value) if hasattr(value, "unknown_rank") else value
 
     attrs = {attr.name: plain(op.get_attr(attr.name)) for attr in op.op_def.attr}
-    return Kernel(op.type, attrs, len(op.outputs))
+    return Kernel(op.type, attrs, len(op.outputs), precision and precision.inside(op))
 
 
 def apply(kernel: Kernel, inputs: list[Bounds]) -> list[Bounds]:
     need_certain_failure(kernel.op, inputs)
     try:
-        results = kernel(*(x.value for x in inputs))
+        is_private = kernel.op.startswith("_")  # Then only its rule can tell its results.
+        results = [] if is_private else kernel(*(x.value for x in inputs))
     except tf.errors.OpError:
         if kernel.op != "Assert":
             need_exact([x for x in inputs if not is_float(x.dtype)])
@@ -80,15 +82,17 @@ def optimize(kernel: Kernel, inputs: list[Any]) -> None:
 
     results, precise = step(kernel, np.asarray), step(kernel.in_float64(), wide)
     sizes = [sum_rules.magnitude(x) for x in operands]
-    lost = any_of([x.width() != 0 for x in operands] + [s > LARGEST_TAME_GRADIENT for s in sizes])
+    lost = any_of([x.width != 0 for x in operands] + [s > LARGEST_TAME_GRADIENT for s in sizes])
     for slot, y, better in zip(slots, results, precise, strict=True):
-        scale = np.broadcast_arrays(abs(sum_rules.finite(y)), *sizes)
+        scale = np.broadcast_arrays(abs(finite(y)), *sizes)
         slack = OPTIMIZER_ULPS * epsilon(y.dtype) * np.max(scale, 0)
         slot.bounds = Bounds.hull(y, better).widened(slack).unknown_where(lost)
 
 
-def use_variable(kernel: Kernel, inputs: list[Any]) -> list[Bounds]:
+def use_variable(kernel: Kernel, inputs: list[Any]) -> list[Any]:
     slot = inputs[0]
+    if kernel.op == "Identity":
+        return [slot]
     if kernel.op == "ReadVariableOp":
         return [slot.bounds]
     if kernel.op == "VariableShape":
@@ -125,18 +129,21 @@ class Function:
     """A graph's live nodes. An error stands in for the results of its node and for all that follows
     from them, since a loop's unused states are pruned too. Each is added to `failures`."""
 
-    def __init__(self, graph: Any, failures: list[tf.errors.OpError]) -> None:
+    def __init__(
+        self, graph: Any, failures: list[tf.errors.OpError], precision: Precision | None
+    ) -> None:
         self.graph, self.failures = graph, failures
         self.ops = live_ops(graph)
+        self.kernels = {op: kernel_of(op, precision) for op in self.ops if op.type != "Const"}
         self.inner = {op: self.functions_of(op) for op in self.ops if op.type in FUNCTIONS}
-        self.kernels = {op: kernel_of(op) for op in self.ops if op.type != "Const"}
+        self.readings = precision.readings(self.ops) if precision else {}
         self.failed_effect: tf.errors.OpError | None = None
 
     def functions_of(self, op: tf.Operation) -> list[Function]:
         named = tf.nest.flatten([op.get_attr(attr) for attr in FUNCTIONS[op.type].split()])
         with self.graph.as_default():
             graphs = [function_def_to_graph(definition_of(self.graph, f.name)) for f in named]
-        return [Function(graph, self.failures) for graph in graphs]
+        return [Function(graph, self.failures, self.kernels[op].precision) for graph in graphs]
 
     def op_types(self) -> Iterator[str]:
         for op in self.ops:
@@ -167,9 +174,13 @@ class Function:
             return [Bounds.exact(np.asarray(tf.make_ndarray(op.get_attr("value"))))]
         if op.type == "NoOp":
             return []
-        if op in self.inner:
-            return (loop if op.type.endswith("While") else branch)(self.inner[op], inputs)
         with np.errstate(all="ignore"):
+            for i, read in self.readings.get(op, {}).items():
+                inputs[i] = read(inputs[i]) if isinstance(inputs[i], Bounds) else inputs[i]
+            if op.type.endswith("PartitionedCall"):
+                return self.inner[op][0](inputs)
+            if op in self.inner:
+                return (loop if op.type.endswith("While") else branch)(self.inner[op], inputs)
             if inputs and isinstance(inputs[0], Slot):
                 return use_variable(self.kernels[op], inputs)
             return (on_variants if has_variants(op) else apply)(self.kernels[op], inputs)
@@ -201,12 +212,13 @@ def branch(functions: list[Function], inputs: list[Any]) -> list[Any]:
 
 
 class Oracle:
-    def __init__(self, graph: Any, variables: Sequence[tf.Variable]) -> None:
-        self.function = Function(graph, [])
-        self.variables = [(v.handle, array_of(v)) for v in variables]
+    def __init__(self, graph: Any, variables: Sequence[Any], options: dict[str, Any]) -> None:
+        self.function = Function(graph, [], Precision.of(options))
+        self.handles = [variable.handle for variable in variables]
 
-    def run(self, arguments: Sequence[tf.Tensor]) -> Expected:
-        slots = {id(handle): Slot(value) for handle, value in self.variables}
+    def run(self, arguments: Sequence[tf.Tensor], values: Sequence[tf.Tensor]) -> Expected:
+        """The values are those of the variables."""
+        slots = {id(h): Slot(array_of(x)) for h, x in zip(self.handles, values, strict=True)}
         given = [Bounds.exact(array_of(tensor)) for tensor in arguments]
         given += [
             slots.get(id(tensor)) or Bounds.exact(array_of(tensor))

@@ -2,61 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.ops import EagerTensor
 
-PRELUDE = """\
-from contextlib import contextmanager
-
-import numpy as np
-import tensorflow as tf
-from numpy import inf, nan
-from spotweld import ops
-
-raw = tf.raw_ops
-
-
-def data(dtype, shape, pattern):
-    return tf.constant(np.resize(np.array(pattern, dtype.as_numpy_dtype), shape))
-
-
-@contextmanager
-def recording(watched, is_symbolic):
-    if is_symbolic and not tf.executing_eagerly():
-        yield None
-        return
-    with tf.GradientTape(persistent=True) as tape:
-        tape.watch(watched)
-        yield tape
-
-
-def gradient(tape, y, x, dy):
-    if not tape:
-        return tf.convert_to_tensor(tf.gradients(y, x, dy, unconnected_gradients="zero")[0])
-    return tf.convert_to_tensor(tape.gradient(y, x, dy, unconnected_gradients="zero"))
-
-
-def like(x, shape):
-    return x if shape.rank is None else tf.ensure_shape(x, shape)
-
-
-def repeat(steps, body, states, is_loose):
-    def step(i, *old):
-        return i + 1, *map(like, body(i, *old), shapes)
-
-    shapes = [tf.TensorShape(None if is_loose else x.shape) for x in states]
-    first, kept = (tf.constant(0), *states), (tf.TensorShape([]), *shapes)
-    return tf.while_loop(lambda i, *_: i < steps, step, first, kept)[1:]
-
-
-def scan(body, rows, state):
-    return tf.scan(lambda old, row: like(body(old, row)[0], state.shape), rows, state)
-"""
+from . import prelude
 
 # The first letter of a source's name tells its kind. Statements are named v0, v1 and so on.
 ARGUMENT, CONSTANT, VARIABLE = "x", "c", "w"
@@ -65,16 +24,16 @@ NAME = re.compile(r"\b[xcwv]\d+\b")
 # BODY(x0 v1: v5 v6) is the function from the first values to the second: the statements between
 # them, once more. So a program stays one flat list, and what shrinks it shrinks its bodies too.
 BODY = re.compile(r"BODY\(([\w ]+):([\w ]+)\)")
+FLOW = re.compile(r"\b(repeat|scan|call|cond|switch_case)\(")
+
+
+def tensor_of(array: np.ndarray) -> tf.Tensor:
+    """As `tf.constant` in eager mode, without the layers around it."""
+    return EagerTensor(array, "")
 
 
 def array_of(tensor: tf.Tensor) -> np.ndarray:
     return np.asarray(tensor.numpy())  # NumPy alone cannot read a bfloat16 scalar.
-
-
-def prelude() -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    exec(PRELUDE, names)
-    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +56,7 @@ class Data:
 @dataclass(frozen=True)
 class Source:
     name: str
-    data: tuple[Data, ...]  # For each call. A constant or a variable repeats one.
+    data: tuple[Data, ...]  # For each call. A constant repeats one, as a variable may.
     declared: tuple[int | None, ...] | None = None  # The shape in an argument's signature.
 
     @property
@@ -114,6 +73,7 @@ class Statement:
     name: str
     text: str
     is_effect: bool = False  # It stays although nothing reads it.
+    scopes: tuple[str, ...] = ()  # Spotweld's. Neighbours that have the same ones share their use.
 
     @property
     def reads(self) -> list[str]:
@@ -126,11 +86,17 @@ class Expansion:
     def __init__(self, statements: Iterable[Statement] = ()) -> None:
         self.texts: dict[str, str] = {}
         self.needs: dict[str, set[str]] = {}
+        self.scopes: dict[str, tuple[str, ...]] = {}
         for statement in statements:
             self.add(statement)
 
     def add(self, statement: Statement) -> None:
         self.texts[statement.name], self.needs[statement.name] = self.expand(statement.text)
+        self.scopes[statement.name] = statement.scopes
+
+    def in_body(self, name: str) -> str:
+        text, scopes = self.texts[name], self.scopes[name]
+        return f"{name} := within({scopes}, lambda: {text})" if scopes else f"{name} := {text}"
 
     def expand(self, text: str) -> tuple[str, set[str]]:
         needs = set(NAME.findall(BODY.sub("", text)))
@@ -143,7 +109,7 @@ class Expansion:
                     changed.add(name)
             inside = self.leading_to(results, changed.difference(parameters))
             needs.update(set(results).union(*(self.needs[name] for name in inside)) - changed)
-            lines = [f"{name} := {self.texts[name]}" for name in inside]
+            lines = map(self.in_body, inside)
             return f"(lambda {', '.join(parameters)}: [{', '.join([*lines, listed(results)])}][-1])"
 
         return BODY.sub(function, text), needs
@@ -166,6 +132,7 @@ class Program:
     statements: tuple[Statement, ...]
     outputs: tuple[str, ...]
     calls: int
+    options: dict[str, Any] = field(default_factory=dict)  # Those that bear on its results.
 
     def of_kind(self, kind: str) -> list[Source]:
         return [source for source in self.sources if source.kind == kind]
@@ -184,65 +151,96 @@ class Program:
         sources = (replace(s, data=tuple(s.data[i] for i in calls)) for s in self.sources)
         return replace(self, sources=tuple(sources), calls=len(calls))
 
-    def definition(self) -> str:
+    def definition(self, gives_effects: bool = False) -> str:
         """Defines `fn`, which needs the constants and variables."""
         whole = Expansion(self.statements)
-        roots = [*self.outputs, *(s.name for s in self.statements if s.is_effect)]
-        body = [f"{name} = {whole.texts[name]}" for name in whole.leading_to(roots, whole.texts)]
+        effects = [s.name for s in self.statements if s.is_effect]
+        roots = [*self.outputs, *effects]
+        body = []
+        for scopes, run in itertools.groupby(
+            whole.leading_to(roots, whole.texts), whole.scopes.get
+        ):
+            if scopes:
+                body.append(f"with {', '.join(f'spotweld.{scope}()' for scope in scopes)}:")
+            body += [f"{'    ' * bool(scopes)}{name} = {whole.texts[name]}" for name in run]
         if any("tape" in line for line in body):
             watched = [s.name for s in self.sources if s.kind != VARIABLE and s.dtype.is_floating]
             # Under a tape that persists, tracing differentiates every loop, which is slow.
-            is_symbolic = any("lambda" in line for line in body)
+            is_symbolic = gives_effects or any(map(FLOW.search, body))
             body = [f"    {line}" for line in body]
             body.insert(0, f"with recording({listed(watched)}, {is_symbolic}) as tape:")
         constants = [s.name for s in self.of_kind(CONSTANT)]
         head = [f"{name} = tf.constant(constants[{name!r}])" for name in constants]
-        lines = [*head, *body, f"return [{', '.join(self.outputs)}]"]
+        lines = [
+            *head,
+            *body,
+            f"return {listed(self.outputs)}" + f", {listed(effects)}" * gives_effects,
+        ]
         parameters = ", ".join(s.name for s in self.of_kind(ARGUMENT))
         return f"def fn({parameters}):\n" + "".join(f"    {line}\n" for line in lines)
 
     def signature(self) -> list[tf.TensorSpec]:
         return [tf.TensorSpec(s.declared, s.dtype) for s in self.of_kind(ARGUMENT)]
 
-    def arguments(self, call: int) -> list[tf.Tensor]:
-        return [tf.constant(s.data[call].array()) for s in self.of_kind(ARGUMENT)]
+    def tensors(self, kind: str) -> list[list[tf.Tensor]]:
+        """Those of the arguments or the variables, for each call."""
+        tensor = cache(lambda data: tf.constant(data.array()))
+        return [[tensor(s.data[call]) for s in self.of_kind(kind)] for call in range(self.calls)]
 
-    def load(self) -> tuple[Callable[..., Any], dict[str, tf.Variable]]:
-        """The function, ready to trace, and fresh variables for it."""
-        variables = {s.name: tf.Variable(s.data[0].array()) for s in self.of_kind(VARIABLE)}
+    def suits_session(self) -> bool:
+        """A session orders no effects. So each must be an optimizer's, on variables of its own."""
+        effects = [s for s in self.statements if s.is_effect]
+        uses = Counter(name for s in self.statements for name in s.reads)
+        has_flow = any(FLOW.search(s.text) for s in self.statements)  # With a ref, it would stay.
+        return (
+            bool(effects)
+            and not has_flow
+            and all(
+                re.match(r"update\('(?!Keras|AdamWith)", s.text)
+                and all(uses[name] == 1 for name in s.reads if name[0] == VARIABLE)
+                for s in effects
+            )
+        )
+
+    def load(self, variables: Iterable[Any], gives_effects: bool = False) -> Callable[..., Any]:
+        """The Python function, on those variables."""
+        names = {s.name: v for s, v in zip(self.of_kind(VARIABLE), variables, strict=True)}
         constants = {s.name: s.data[0].array() for s in self.of_kind(CONSTANT)}
-        names = {**prelude(), **variables, "constants": constants}
-        exec(self.definition(), names)
-        return tf.function(names["fn"], self.signature(), autograph=False), variables
+        names |= {**vars(prelude), "constants": constants}
+        exec(self.definition(gives_effects), names)
+        return names["fn"]
 
-    def script(self, options: dict[str, Any]) -> str:
-        """A script that prints the results of eager TensorFlow and of Spotweld."""
+    def script(self, setup: str = "spotweld.enable(min_nodes=1, strict=True)") -> str:
+        """A script that prints the results of eager TensorFlow and of `traced`, after the setup."""
         arguments, variables = self.of_kind(ARGUMENT), self.of_kind(VARIABLE)
         specs = (f"tf.TensorSpec({s.declared}, tf.{s.dtype.name})" for s in arguments)
         constants = (f"{s.name!r}: {s.data[0].text()}.numpy()" for s in self.of_kind(CONSTANT))
-        shown = ", ".join(s.name for s in variables)
+
+        def given(sources: list[Source], call: int) -> str:
+            return listed(s.data[call].text() for s in sources)
+
         return "\n".join(
             [
-                "import spotweld\n" + PRELUDE + "\n",
+                inspect.getsource(prelude) + "\n",
                 self.definition() + "\n",
                 f"constants = {{{', '.join(constants)}}}",
-                *(
-                    f"{s.name} = tf.Variable(first_{s.name} := {s.data[0].text()})"
-                    for s in variables
-                ),
                 "calls = [",
                 *(
-                    f"    [{', '.join(s.data[call].text() for s in arguments)}],"
-                    for call in range(self.calls)
+                    f"    ({given(arguments, i)}, {given(variables, i)}),"
+                    for i in range(self.calls)
                 ),
                 "]",
-                f"traced = tf.function(fn, [{', '.join(specs)}], autograph=False)",
-                f"spotweld.enable(**{options})",
-                "for arguments in calls:",
+                "variables = list(map(tf.Variable, calls[0][1]))",
+                f"{listed(s.name for s in variables)} = variables",
+                f"signature = {listed(specs)}",
+                "traced = tf.function(fn, signature, autograph=False)",
+                setup,
+                "for arguments, values in calls:",
                 "    for label, run in [('eager', fn), ('spotweld', traced)]:",
-                *(f"        {s.name}.assign(first_{s.name})" for s in variables),
+                "        for variable, value in zip(variables, values):",
+                "            variable.assign(value)",
                 "        try:",
-                f"            print(label, run(*arguments), {shown})",
+                "            print(label, run(*arguments), *variables)",
                 "        except tf.errors.OpError as error:",
                 "            print(label, repr(error))",
                 "",
@@ -267,7 +265,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.tape = tf.GradientTape(persistent=True)
-        self.names = {**prelude(), "tape": self.tape}
+        self.names = {**vars(prelude), "tape": self.tape}
         self.expansion = Expansion()
 
     def define(self, source: Source, call: int) -> Any:

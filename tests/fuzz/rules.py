@@ -18,8 +18,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 
-from .bounds import Bounds, epsilon, is_float, is_nan, order, tiniest, wide
-from .program import array_of
+from .bounds import Bounds, epsilon, finite, is_float, is_nan, order, tiniest, wide
+from .precision import Precision
+from .prelude import plain
+from .program import array_of, tensor_of
 
 
 class Undecidable(Exception):
@@ -33,8 +35,11 @@ class Kernel:
     op: str
     attrs: dict[str, Any]
     output_count: int
+    precision: Precision | None = None  # For a rule that follows the same work in plain ops.
 
     def execute(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        if self.op.startswith("Xla"):
+            return [plain(self.op, self.attrs, *tensors)]
         attrs = tuple(itertools.chain(*self.attrs.items())) or None
         results = execute.execute(
             self.op.encode(), self.output_count, list(tensors), attrs, context.context()
@@ -47,7 +52,7 @@ class Kernel:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         if self.is_convolution():
             return self.convolve(arrays)
-        return self.run([tf.constant(array) for array in arrays])
+        return self.run(list(map(tensor_of, arrays)))
 
     def is_convolution(self) -> bool:
         return self.op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")) or self.op == "Conv"
@@ -57,7 +62,7 @@ class Kernel:
         leave some gradients of empty tensors unwritten."""
         if not all(array.size for array in arrays):
             raise Undecidable
-        tensors = [tf.constant(wide(a) if is_float(a.dtype) else a) for a in arrays]
+        tensors = [tensor_of(wide(a) if is_float(a.dtype) else a) for a in arrays]
         return [y.astype(arrays[-1].dtype) for y in self.in_float64().run(tensors)]
 
     def in_float64(self) -> Kernel:
@@ -138,7 +143,8 @@ define("Diag DiagPart MatrixDiag MatrixDiagPart", moves)
 define("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3", moves, data=slice(2))
 define("MatrixDiagPartV2 MatrixDiagPartV3", moves, data=slice(0, 3, 2))
 define("MatrixDiagV2 MatrixDiagV3", moves, data=slice(0, 5, 4))
-define("ReverseSequence", moves)
+define("ReverseSequence XlaDynamicSlice", moves)
+define("XlaDynamicUpdateSlice", moves, data=slice(2))
 define("ConcatV2", moves, data=slice(-1))
 define("Concat Split Fill", moves, data=slice(1, None))
 define("PadV2", moves, data=slice(0, 3, 2))
@@ -183,12 +189,12 @@ def selects(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> 
 define("Select SelectV2", selects)
 
 
-def landmarks(x: Bounds) -> list[np.ndarray]:
+def landmarks(x: Bounds, turns: bool) -> list[np.ndarray]:
     """The ends of each range, and the zeros in it, where most functions turn or jump."""
     if x.is_exact or not is_float(x.dtype):
         return [x.value]
     points = [x.low, x.high]
-    for zero in np.array([-0.0, 0.0], x.dtype):
+    for zero in np.array([-0.0, 0.0] if turns else [], x.dtype):
         inside = (order(x.low) < order(zero)) & (order(zero) < order(x.high))
         if inside.any():
             points.append(np.where(inside, zero, x.low))
@@ -208,30 +214,28 @@ def maps(
     jumps: bool = False,
     either_zero: bool = False,
     unspecified: Term | None = None,
+    turns: bool = True,
 ) -> list[Bounds]:
     """An elementwise op, monotone on each side of zero unless it `jumps`, or has a second
-    derivative of up to `bend`. It may be off by `ulps` of its result, or of `scale` if larger."""
+    derivative of up to `bend`. It may be off by `ulps` of its result, or of `scale` if larger.
+    Unless it `turns`, zero is a point like any other."""
     [y] = results
-    lost = any_of(
-        [x.uncertain() if jumps or not is_float(x.dtype) else x.unknown() for x in inputs]
-    )
-    points = list(itertools.product(*map(landmarks, inputs)))
+    lost = any_of([x.uncertain if jumps or not is_float(x.dtype) else x.unknown for x in inputs])
+    points = list(itertools.product(*(landmarks(x, turns) for x in inputs)))
     samples = [kernel(*point)[0] for point in points] if len(points) > 1 else []
     is_inexact = ulps and is_float(y.dtype)
     if is_inexact and y.dtype != np.float64:  # Eager's own error is no fault of the engine's.
         samples += [kernel.precisely(*point)[0] for point in points]
     bounds = Bounds.hull(y, *samples)
     if is_inexact or (bend and samples and is_float(y.dtype)):
-        size = np.maximum(
-            *(np.nan_to_num(abs(wide(e)), posinf=0) for e in (bounds.low, bounds.high))
-        )
+        size = np.maximum(*(abs(finite(e)) for e in (bounds.low, bounds.high)))
         operands = [wide(y), *(wide(x.value) for x in inputs)]
         if scale:
             size = np.maximum(size, abs(scale(*operands)))
         slack = size * min(ulps, 4 if y.itemsize == 2 else ulps) * epsilon(y.dtype)
         slack = slack + (2 * tiniest(y.dtype) if ulps else 0)
         if bend:
-            width = sum(x.width() for x in inputs)
+            width = sum(x.width for x in inputs)
             slack = slack + np.where(width > 0, abs(bend(*operands)) * width**2, 0)
         bounds = bounds.widened(slack)
     if unspecified:
@@ -247,7 +251,15 @@ def second(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return b
 
 
-define("Add AddV2 Sub Mul Neg Abs Square Floor Ceil Round Rint IsNan IsInf IsFinite", maps)
+def multiplies(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Only an infinity makes anything special of a zero."""
+    is_finite = all(np.isfinite(x.low).all() and np.isfinite(x.high).all() for x in inputs)
+    return maps(kernel, inputs, results, turns=not is_finite)
+
+
+define("Mul", multiplies)
+define("Add AddV2 Sub Neg", maps, turns=False)
+define("Abs Square Floor Ceil Round Rint IsNan IsInf IsFinite", maps)
 define("Less LessEqual Greater GreaterEqual LogicalNot LogicalAnd LogicalOr Bucketize", maps)
 define("Invert PopulationCount BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", maps)
 define("Maximum Minimum ClipByValue Relu Relu6 Sign ReluGrad LeakyRelu", maps, either_zero=True)
@@ -282,9 +294,8 @@ def adds_bias(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -
     is_first = kernel.attrs.get("data_format") == b"NCHW"
     shape = bias.value.shape + (1,) * (x.value.ndim - 2 if is_first else 0)
     bias = Bounds(*(a.reshape(shape) for a in (bias.value, bias.low, bias.high)))
-    return maps(
-        Kernel("AddV2", {"T": kernel.attrs["T"]}, 1), [x, bias.unknown_where(False)], results
-    )
+    add = Kernel("AddV2", {"T": kernel.attrs["T"]}, 1)
+    return maps(add, [x, bias.unknown_where(False)], results, turns=False)
 
 
 define("BiasAdd BiasAddV1", adds_bias)
@@ -302,7 +313,7 @@ def divides(
 def raises_to(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     base, exponent = inputs
     [bounds] = divides(kernel, inputs, results, ulps=8)
-    return [bounds.unknown_where(exponent.uncertain() & ~(base.low > 0))]
+    return [bounds.unknown_where(exponent.uncertain & ~(base.low > 0))]
 
 
 define("Div RealDiv FloorDiv TruncateDiv", divides)
@@ -312,8 +323,8 @@ define("Pow", raises_to)
 
 def compares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     a, b = inputs
-    is_vague = any_of([x.uncertain() & (x.low != x.high) for x in inputs])
-    may_meet = ((a.low <= b.high) & (b.low <= a.high)) | a.unknown() | b.unknown()
+    is_vague = any_of([x.uncertain & (x.low != x.high) for x in inputs])
+    may_meet = ((a.low <= b.high) & (b.low <= a.high)) | a.unknown | b.unknown
     return [Bounds.exact(results[0]).unknown_where(is_vague & may_meet)]
 
 
@@ -334,13 +345,13 @@ def casts(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> li
         return [Bounds.hull(y, x.low, x.high)]
     [bounds] = maps(kernel, inputs, results, unspecified=out_of_range)
     if y.dtype in (np.int32, np.int64):  # Too large a float gives the least integer.
-        bounds = bounds.unknown_where(x.uncertain() & (wide(x.high) >= np.iinfo(y.dtype).max))
+        bounds = bounds.unknown_where(x.uncertain & (wide(x.high) >= np.iinfo(y.dtype).max))
     return [bounds]
 
 
 def reinterprets(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     [x], [y] = inputs, results
-    lost = x.uncertain() | is_nan(x.value)  # A NaN may have any bits.
+    lost = x.uncertain | is_nan(x.value)  # A NaN may have any bits.
     if y.ndim != lost.ndim:
         lost = lost[..., None] if y.ndim > lost.ndim else lost.any(-1)
     return [Bounds.exact(y).unknown_where(lost)]
@@ -364,7 +375,7 @@ def need_certain_failure(op: str, inputs: list[Bounds]) -> None:
     """Raises if a right engine could disagree with eager on whether the op fails."""
     if op.startswith("CheckNumerics"):
         [x] = inputs
-        if (x.uncertain() & ~np.isfinite(x.width())).any():
+        if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
     elif op == "Assert":
         need_exact(inputs[:1])

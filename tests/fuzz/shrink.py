@@ -56,6 +56,14 @@ def fewer_results(program: Program) -> Iterator[Program]:
         yield replace(program, statements=tuple(s for s in statements if s is not effect))
 
 
+def fewer_scopes(program: Program) -> Iterator[Program]:
+    for scopes in sorted({s.scopes for s in program.statements} - {()}):
+        bare = (replace(s, scopes=()) if s.scopes == scopes else s for s in program.statements)
+        yield replace(program, statements=tuple(bare))
+    if program.options:
+        yield replace(program, options={})
+
+
 def earlier_results(program: Program) -> Iterator[Program]:
     values = evaluate(program)
     for statement in program.statements:
@@ -126,6 +134,7 @@ def plainer_sources(program: Program) -> Iterator[Program]:
 STEPS = (
     fewer_calls,
     fewer_results,
+    fewer_scopes,
     earlier_results,
     fewer_statements,
     smaller_sizes,
@@ -134,7 +143,7 @@ STEPS = (
 
 
 def shrink(program: Program, fails: Callable[[Program], bool], most_tries: int = 300) -> Program:
-    seen = {program.script({})}
+    seen = {program.script()}
     is_smaller = True
     while is_smaller:
         is_smaller = False
@@ -142,7 +151,7 @@ def shrink(program: Program, fails: Callable[[Program], bool], most_tries: int =
             candidates = step(program)
             while len(seen) <= most_tries and (candidate := next(candidates, None)):
                 candidate = candidate.pruned()
-                text = candidate.script({})
+                text = candidate.script()
                 is_new = text not in seen
                 seen.add(text)
                 if is_new and fails(candidate):

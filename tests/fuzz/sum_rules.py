@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .bounds import Bounds, epsilon, is_float, is_nan, largest, tiniest, wide
+from .bounds import Bounds, epsilon, finite, is_float, is_nan, largest, tiniest, wide
 from .rules import ALL, FIRST, Kernel, Undecidable, any_of, define, maps, moves, need_exact, split
 
 GRID = 16  # Sums of multiples of 1 / GRID are exact while they are small.
@@ -18,10 +18,6 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype.itemsize == 2 else dtype
 
 
-def finite(x: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(wide(x), nan=0, posinf=0, neginf=0)
-
-
 def magnitude(x: Bounds) -> np.ndarray:
     return (
         abs(finite(x.value)) if x.is_exact else np.maximum(abs(finite(x.low)), abs(finite(x.high)))
@@ -29,11 +25,16 @@ def magnitude(x: Bounds) -> np.ndarray:
 
 
 def radius(x: Bounds) -> np.ndarray:
-    return finite(x.width())
+    return finite(x.width)
 
 
 def wild(x: Bounds) -> np.ndarray:
-    return ~np.isfinite(x.width())
+    return ~np.isfinite(x.width)
+
+
+def is_dyadic(x: np.ndarray) -> bool:
+    scaled = finite(x) * GRID
+    return bool((scaled == np.floor(scaled)).all())
 
 
 def of_integers(
@@ -74,14 +75,13 @@ def sums(
         terms //= max(y.size, 1)
     slack = (terms + 2) * (epsilon(inner) * mass + tiniest(inner))
     lost = ~(mass * (terms if averages else 1) < largest(inner) / 2) & ~is_nan(mass)
-    if all(x.is_exact or not x.width().any() for x in operands):
-        is_dyadic = all((finite(x.value) * GRID % 1 == 0).all() for x in operands)
-        if is_dyadic and not averages:
+    if all(x.is_exact or not x.width.any() for x in operands):
+        if not averages and all(is_dyadic(x.value) for x in operands):
             slack = np.where(mass * GRID ** (1 + multiplies) * epsilon(inner) < 1, 0, slack)
     else:
         spread = total(lambda x: magnitude(x) + radius(x)) - mass
         slack = slack + spread + epsilon(np.float64) * (terms + 2) * (mass + spread)
-        lost |= touches(wild)
+        lost |= any(wild(x).any() for x in operands) and touches(wild)
         if multiplies:  # An infinity takes its sign, or becomes NaN, by an uncertain factor.
             lost |= ~np.isfinite(middle)
     slack = np.where(np.isfinite(middle), slack, 0)
@@ -168,7 +168,7 @@ def sums_squares(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]
         np.sqrt(np.maximum(wide(e), 0)) if is_norm else wide(e) / 2 for e in (total.low, total.high)
     ]
     bounds = Bounds.hull(results[0], *ends, kernel.precisely(*(i.value for i in inputs))[0])
-    return [bounds.widened(2 * magnitude(bounds) * epsilon(x.dtype)).unknown_where(total.unknown())]
+    return [bounds.widened(2 * magnitude(bounds) * epsilon(x.dtype)).unknown_where(total.unknown)]
 
 
 define("L2Loss EuclideanNorm", sums_squares)
@@ -185,7 +185,7 @@ def multiplies_out(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarra
         return kernel.precisely(*arguments([wide(factors)]))[0]
 
     size = np.where(magnitude(x) > 0, magnitude(x), 1)
-    is_vague = x.uncertain() & ~(x.width() < abs(wide(x.value)) / 2) & (x.low != x.high)
+    is_vague = x.uncertain & ~(x.width < abs(wide(x.value)) / 2) & (x.low != x.high)
     lost = product(~is_vague) == 0
     lost |= ~(product(np.maximum(size, 1)) < largest(y.dtype) / 4)
     lost |= ~(product(np.minimum(size, 1)) > 4 * tiniest(y.dtype) / epsilon(y.dtype))
@@ -203,7 +203,7 @@ def extremes(
 ) -> list[Bounds]:
     [bounds] = moves(kernel, inputs, results)
     [x], arguments = split(inputs, FIRST)
-    doubt = x.unknown() | (is_nan(x.value) & (not spreads_nan))
+    doubt = x.unknown | (is_nan(x.value) & (not spreads_nan))
     if not is_float(x.dtype) or not doubt.any():
         return [bounds.with_either_zero()]
     above, below = (kernel(*arguments([(doubt * sign).astype(x.dtype)]))[0] for sign in (1, -1))
@@ -218,7 +218,7 @@ def ranks(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> li
     """Positions by order. They are unknown for a row that is uncertain; and top-k's for one with a
     NaN, for which eager's comparison is no order."""
     [x], _ = split(inputs, FIRST)
-    doubt = x.uncertain() & (x.low != x.high)
+    doubt = x.uncertain & (x.low != x.high)
     if kernel.op.startswith("Arg"):
         return [Bounds.exact(results[0]).unknown_where(doubt.any(int(inputs[1].value)))]
     if kernel.op.startswith("InTopK"):
@@ -238,7 +238,7 @@ def normalizes(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) 
         return [Bounds.exact(y).with_either_zero() for y in results]
     precise = kernel.precisely(*(i.value for i in inputs))
     shifted = wide(x.value) - wide(x.value).max(-1, keepdims=True)
-    error = 2 * x.width().max(-1, keepdims=True) + epsilon(dtype) * (8 + 2 * abs(finite(shifted)))
+    error = 2 * x.width.max(-1, keepdims=True) + epsilon(dtype) * (8 + 2 * abs(finite(shifted)))
     error = error + x.value.shape[-1] * epsilon(accumulator(dtype))
     lost = wild(x).any(-1, keepdims=True)
 

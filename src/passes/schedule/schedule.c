@@ -217,6 +217,7 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
                            fused->origin.name),
         .id = (int)ir_int(fused, "id", 0),
         .bundle = (int)ir_int(fused, "bundle", 0),
+        .follows_copies = ir_int(fused, "stage", 0),
         .buffer_count = count,
         .written_count = body->outputs.count,
         .buffers = buffers,

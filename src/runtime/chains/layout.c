@@ -2,7 +2,6 @@
 #include "base/numbers.h"
 #include "runtime/chains/chains.h"
 #include "runtime/plan.h"
-#include "runtime/stats.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -103,13 +102,10 @@ static void add_member(const runtime_chainer *c, runtime_chain *chain, runtime_s
         if (local >= 0)
             VEC_PUSH(c->arena, &m->patches, (runtime_patch){i, local});
     }
-    runtime_count(RUNTIME_REPLAYS, nest->chain.is_replay);
     if (nest->kind == KERNEL_GEMM)
         describe_product(c, step);
-    if (nest->kind == KERNEL_ROUTINE) {
+    if (nest->kind == KERNEL_ROUTINE)
         m->result = local_number(chain, nest->buffers[nest->buffer_count - 1]);
-        runtime_count(RUNTIME_CHAINED_DRAWS, 1);
-    }
 }
 
 /* Each product prefetches the weights of the next, and the last those of the next tile's first. */
@@ -159,10 +155,6 @@ void runtime_make_chain(runtime_chainer *c, int first, int end, runtime_cutting 
     chain->counters = c->binding->args.count;
     for (int64_t i = 0; cut.parts > 1 && i < periods; i++)
         VEC_PUSH(c->arena, &c->binding->args, 0);
-    runtime_count(RUNTIME_CHAINS, 1);
-    runtime_count(RUNTIME_CHAIN_LOCALS, chain->locals.count);
-    runtime_count(RUNTIME_CHAINED_SUMS, cut.parts == 1);
-    runtime_count(RUNTIME_CHAINED_PARTS, cut.parts > 1);
 }
 
 int64_t runtime_plan_sums(const runtime_chainer *c, const runtime_step *step, int64_t *scratch)

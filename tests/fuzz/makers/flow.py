@@ -13,8 +13,8 @@ from .state import differentiate
 from .table import MAKERS, makes
 
 USUAL = ("AddV2", "Mul", "Sub", "Maximum", "Tanh", "MatMul", "ConcatV2", "GatherV2", "SelectV2")
-NESTS = ("loop", "branch", "scan")
-UNFIT = {"gradient", "assign", "Assert"}  # These stay outside a body.
+NESTS = ("StatelessWhile", "StatelessIf", "StatelessCase", "scan", "PartitionedCall")
+UNFIT = {"gradient", "assign", "Assert", "network"}  # These stay outside a body.
 
 
 def grow(b: Builder, x: Value) -> Value:
@@ -30,6 +30,13 @@ def grow(b: Builder, x: Value) -> Value:
             need(any(x.name in expansion.needs[name] for name in before))
             x = b.values[-1]
     return x
+
+
+def with_state(b: Builder, op: str, x: Value) -> Value:
+    """An op has a twin for bodies with state, such as a variable that they read."""
+    if op.startswith(("Stateless", "Partitioned")):
+        return x
+    return b.emit(f"{x} * {b.variable(x.dtype, ())}")
 
 
 def closed(b: Builder, y: Value, state: Value) -> Value:
@@ -55,8 +62,9 @@ def finish(b: Builder, text: str, x: Value) -> None:
             differentiate(b, y, [x])
 
 
-@makes("loop", 0.8)
-def loop(b: Builder, _: str) -> None:
+@makes("StatelessWhile", 0.65)
+@makes("While", 0.2)
+def loop(b: Builder, op: str) -> None:
     states = list(dict.fromkeys(b.pick(NUMBERS) for _ in range(b.between(1, 2))))
     counter = b.source(tf.int32, (), lambda *_: [0], CONSTANT)
     results, is_loose = [], False
@@ -64,7 +72,7 @@ def loop(b: Builder, _: str) -> None:
         x = b.choice(states)
         if b.chance(0.3):
             x = b.raw("AddV2", x=x, y=b.cast(counter, x.dtype))
-        y = grow(b, x)
+        y = grow(b, with_state(b, op, x))
         may_change = y.rank == state.rank and max(b.count(y.shape)) <= 2 * max(b.count(state.shape))
         if may_change and y.shape != state.shape and b.flag():
             is_loose, y = True, b.cast(y, state.dtype)
@@ -88,11 +96,24 @@ def scan(b: Builder, _: str) -> None:
     finish(b, f"scan({body(b, [state, row], [y])}, {rows}, {state})", b.choice((rows, state)))
 
 
-@makes("branch", 0.6)
-def branch(b: Builder, _: str) -> None:
+@makes("PartitionedCall StatefulPartitionedCall", 0.3)
+def call(b: Builder, op: str) -> None:
     x = b.pick(NUMBERS)
-    first = grow(b, x)
-    others = [x if b.chance(0.2) else grow(b, x) for _ in range(b.between(1, 2))]
+    finish(b, f"call({body(b, [x], [grow(b, with_state(b, op, x))])}, {x})", x)
+
+
+@makes("recompute_grad", 0.1)
+def recompute_grad(b: Builder, _: str) -> None:
+    x = b.pick(FLOATS)
+    finish(b, f"tf.recompute_grad({body(b, [x], [grow(b, x)])})({x})", x)
+
+
+@makes("StatelessIf StatelessCase", 0.5)
+@makes("If Case", 0.15)
+def branch(b: Builder, op: str) -> None:
+    x = b.pick(NUMBERS)
+    first = grow(b, with_state(b, op, x))
+    others = [x if b.chance(0.2) else grow(b, x) for _ in range(1 + ("Case" in op))]
     if len(others) == 1 and others[0].rank == first.rank:  # A Case may trace to a wrong shape.
         others = [b.cast(others[0], first.dtype)]
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from ..builder import ANY, INDICES, Builder, Code, Dim, Value, need
+from ..program import CONSTANT
 from .table import dtypes_of, makes
 
 
@@ -209,6 +210,13 @@ def band_part(b: Builder, op: str) -> None:
     x = b.pick(least=2)
     lower, upper = (b.size(b.dim_within(-1, dim), tf.int64) for dim in x.shape[-2:])
     b.raw(op, input=x, num_lower=lower, num_upper=upper)
+
+
+@makes("Const", 0.1)
+def constant(b: Builder, _: str) -> None:
+    x = b.pick()
+    shape = [b.fixed(min(dim)) for dim in x.shape]
+    b.raw("Identity", input=b.source(x.dtype, shape, kind=CONSTANT))
 
 
 @makes("Fill", 0.6)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import tensorflow as tf
 
-from ..builder import FLOATS, INDICES, Builder, need
+from ..builder import FLOATS, INDICES, Builder, Value, need
 from .state import differentiate
 from .sums import reduce
 from .table import MAKERS, makes
@@ -46,6 +46,17 @@ def summed_product(b: Builder, _: str) -> None:
     reduce(b, "Sum", product, b.subset(range(product.rank - 2), 0.8), b.flag())
 
 
+def attend(b: Builder, q: Value, k: Value, v: Value) -> Value:
+    scores = b.raw("BatchMatMulV2", x=q, y=k, adj_y=True)
+    if b.chance(0.3):
+        scores = b.raw("AddV2", x=scores, y=b.shaped(q.dtype, scores.shape[-2:]))
+    weights = b.raw("Softmax", logits=scores)
+    if b.chance(0.4):
+        noise = b.emit(f"tf.random.stateless_uniform(tf.shape({weights}), [1, 2], alg='philox')")
+        weights = b.emit(f"tf.where({noise} < 0.7, {weights}, 0)")
+    return b.raw("BatchMatMulV2", x=weights, y=v)
+
+
 @makes("attention", 1)
 def attention(b: Builder, _: str) -> None:
     """Two products with work on rows between them, and often their gradients."""
@@ -54,14 +65,7 @@ def attention(b: Builder, _: str) -> None:
     keys, width = b.dim(), b.dim()
     need(b.fits((*batch, rows, keys)) and b.fits((*batch, rows, width)))
     k, v = (b.shaped(q.dtype, (*batch, keys, size)) for size in (depth, width))
-    scores = b.raw("BatchMatMulV2", x=q, y=k, adj_y=True)
-    if b.chance(0.3):
-        scores = b.raw("AddV2", x=scores, y=b.shaped(q.dtype, (rows, keys)))
-    weights = b.raw("Softmax", logits=scores)
-    if b.chance(0.4):
-        noise = b.emit(f"tf.random.stateless_uniform(tf.shape({weights}), [1, 2], alg='philox')")
-        weights = b.emit(f"tf.where({noise} < 0.7, {weights}, 0)")
-    y = b.raw("BatchMatMulV2", x=weights, y=v)
+    y = attend(b, q, k, v)
     if b.flag():
         y = b.raw("Mul", x=y, y=reduce(b, "Max", y, list(range(y.rank)), False))
     if b.chance(0.7):

@@ -7,22 +7,14 @@ import re
 import tensorflow as tf
 from tensorflow.python.framework.ops import _gradient_registry
 
-from ..builder import FLOATS, Builder, Code, Value, call_text, need
-from .table import WITHOUT_MAKER, definition, makes
+from ..builder import FLOATS, Builder, Code, Value, call_text, keywords, need
+from ..program import FLOW
+from .table import definition, makes
 
+# Each is also an op on the ref variables of a v1 session.
 OPTIMIZERS = (
-    "GradientDescent Momentum KerasMomentum Adam AdamWithAmsgrad AdaMax Adadelta Adagrad AdagradV2 "
-    "AdagradDA RMSProp CenteredRMSProp Ftrl FtrlV2 ProximalGradientDescent ProximalAdagrad AddSign "
-    "PowerSign"
-)
-
-WITHOUT_MAKER.update(
-    (
-        f"Apply{name}",
-        "it takes ref variables, which only v1 sessions have; its Resource twin is made",
-    )
-    for name in OPTIMIZERS.split()
-    if name not in ("KerasMomentum", "AdamWithAmsgrad")
+    "GradientDescent Momentum Adam AdaMax Adadelta Adagrad AdagradV2 AdagradDA RMSProp "
+    "CenteredRMSProp Ftrl FtrlV2 ProximalGradientDescent ProximalAdagrad AddSign PowerSign"
 )
 
 # Ranges in which no optimizer's formula is ill-conditioned.
@@ -46,14 +38,12 @@ def has_gradients(text: str) -> bool:
     return not re.search(r"_grad\(|tape", text) and set(ops) <= set(_gradient_registry.list())
 
 
-def differentiate(b: Builder, y: Value, sources: list[Value]) -> None:
-    need(sources and sum("tape" in s.text for s in b.statements) < 3)
+def differentiate(b: Builder, y: Value, sources: list[Value]) -> list[Value]:
+    need(sources and sum("tape" in s.text for s in b.statements) < 2)
     texts = b.scopes[0].expansion.texts
     before = " ".join(texts[name] for name in b.scopes[0].expansion.leading_to([y.name], texts))
-    need("lambda" not in before or has_gradients(before))
-    dy = b.like(y) if b.flag() else None
-    for x in sources:
-        b.emit(f"gradient(tape, {y}, {x}, {dy})")
+    need(not FLOW.search(before) or has_gradients(before))
+    return b.emit_all(f"gradient(tape, {y}, {sources}, {b.like(y) if b.flag() else None})")
 
 
 @makes("gradient", 3)
@@ -81,15 +71,20 @@ def slot_for(b: Builder, grad: Value, low: float, high: float) -> Value:
     return b.variable(grad.dtype, grad.shape, lambda _, count: b.numbers.uniform(low, high, count))
 
 
-@makes(" ".join(f"ResourceApply{name}" for name in OPTIMIZERS.split()), 1.2)
+@makes(" ".join(f"Apply{name} ResourceApply{name}" for name in OPTIMIZERS.split()), 1.4)
+@makes("ResourceApplyKerasMomentum ResourceApplyAdamWithAmsgrad", 0.15)
 def optimize(b: Builder, op: str) -> None:
-    grad = b.pick(FLOATS)
+    apply_optimizer(b, op.partition("Apply")[2], b.pick(FLOATS))
+
+
+def apply_optimizer(b: Builder, rule: str, grad: Value, var: Value | None = None) -> None:
+    op = definition(f"ResourceApply{rule}")
     arguments: dict[str, object] = {}
-    slots = []
-    for arg in definition(op).input_arg:
-        if arg.type == tf.resource:
-            slots.append(slot_for(b, grad, *SLOTS.get(arg.name, POSITIVE_SLOT)))
-            arguments[arg.name] = Code(f"{slots[-1]}.handle")
+    for arg in op.input_arg:
+        if var and arg.name == "var":
+            arguments[arg.name] = var
+        elif arg.type == tf.resource:
+            arguments[arg.name] = slot_for(b, grad, *SLOTS.get(arg.name, POSITIVE_SLOT))
         elif arg.name in ("grad", "delta"):
             arguments[arg.name] = grad
         elif arg.name == "global_step":
@@ -97,9 +92,8 @@ def optimize(b: Builder, op: str) -> None:
         else:
             choices = HYPERPARAMETERS.get(arg.name, (0.25, 0.5, 0.6))
             arguments[arg.name] = b.scalar(grad.dtype, choices)
-    arguments.update((a.name, b.flag()) for a in definition(op).attr if a.name in FLAGS)
-    b.effect(call_text(op, arguments))
-    b.emit(f"{slots[0]}.read_value()")
+    arguments.update((a.name, b.flag()) for a in op.attr if a.name in FLAGS)
+    b.emit(f"update({rule!r}, {keywords(arguments)})", is_effect=True)
 
 
 @makes("CheckNumerics CheckNumericsV2", 0.4)

@@ -21,21 +21,6 @@ class Maker:
 # By TensorFlow op type. A name in lower case is a mixture of several ops.
 MAKERS: dict[str, Maker] = {}
 
-# Rows of the import table that no maker names, and why.
-WITHOUT_MAKER: dict[str, str] = {
-    "Const": "every program with a constant has it",
-    **dict.fromkeys(
-        (
-            "_FusedConv2D",
-            "_FusedDepthwiseConv2dNative",
-            "_FusedMatMul",
-            "_MklSwish",
-            "_UnaryOpsComposition",
-        ),
-        "only Grappler makes it, and eager TensorFlow cannot run it",
-    ),
-}
-
 
 def makes(ops: str, weight: float) -> Callable[[Make], Make]:
     """Registers a maker for some op types, which share the weight."""

@@ -1,0 +1,90 @@
+"""What mixed precision may do to a graph's values, as docs/precision.md promises it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+
+from .bounds import Bounds
+
+NARROW_TYPES = {"mixed_bfloat16": ml_dtypes.bfloat16, "mixed_float16": np.float16}
+FEWEST_STORED_NARROW = 16384
+WHITE = re.compile(r"(Batch)?MatMul|Einsum|Conv|DepthwiseConv")
+
+# The rules of these follow the same work in plain ops, whose products are white.
+HOLD_PRODUCTS = re.compile(r".*(LSTM|GRU)|_Fused")
+
+
+def is_white(op: tf.Operation) -> bool:
+    return bool(WHITE.match(op.type)) and len(op.inputs) > 1
+
+
+def has_mark(op: tf.Operation, mark: str) -> bool:
+    return mark in op.node_def.attr or f".{mark}" in op.name
+
+
+def is_backward(op: tf.Operation) -> bool:
+    return has_mark(op, "_backward") or "gradient" in op.name
+
+
+def may_be_stored_narrow(x: tf.Tensor) -> bool:
+    count = x.shape.num_elements()
+    return count is None or count >= FEWEST_STORED_NARROW or x.op.type == "TensorListPopBack"
+
+
+Reading = Callable[[Bounds], Bounds]
+
+
+@dataclass(frozen=True)
+class Precision:
+    narrow: Any
+    stores: bool  # Activations, besides rounding the operands of white ops.
+    is_inner: bool = False  # Then any value may be an activation.
+
+    @staticmethod
+    def of(options: dict[str, Any]) -> Precision | None:
+        narrow = NARROW_TYPES.get(options.get("precision_mode", ""))
+        return narrow and Precision(narrow, "narrow" not in options.get("skip_passes", ()))
+
+    def rounded(self, x: Bounds) -> Bounds:
+        parts = (x.value,) if x.is_exact else (x.value, x.low, x.high)
+        parts = [np.asarray(part.astype(self.narrow).astype(np.float32)) for part in parts]
+        return Bounds.exact(*parts) if x.is_exact else Bounds(*parts).unknown_where(False)
+
+    def perhaps_rounded(self, x: Bounds) -> Bounds:
+        other = self.rounded(x)
+        return Bounds.hull(x.value, x.low, x.high, other.low, other.high)
+
+    def inside(self, op: tf.Operation) -> Precision | None:
+        """That of the node's functions, or of its plain ops."""
+        is_kept = has_mark(op, "_keep_dtype") or has_mark(op, "_optimizer")
+        stays = "_without_npu_compile" in op.node_def.attr
+        return None if is_kept or stays else replace(self, is_inner=True)
+
+    def readings(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, dict[int, Reading]]:
+        """What each node does to its float32 operands first. The nodes follow their inputs."""
+        of_kept = {x.op for op in ops if has_mark(op, "_keep_dtype") for x in op.inputs}
+        activations: set[tf.Operation] = set()
+        found: dict[tf.Operation, dict[int, Reading]] = {}
+        for op in ops:
+            sources = {x.op for x in op.inputs}
+            holds = HOLD_PRODUCTS.match(op.type) or re.search("While|If|Case|Call", op.type)
+            if self.is_inner or is_white(op) or holds or sources & activations:
+                activations.add(op)
+            found[op] = {}
+            for i, x in enumerate(op.inputs):
+                if x.dtype != tf.float32 or op.name.startswith("Identity"):
+                    continue
+                if is_white(op) and self.inside(op):
+                    # A gradient that shares an operand with a kept node may count as that one's.
+                    is_open = is_backward(op) and sources & of_kept
+                    found[op][i] = self.perhaps_rounded if is_open else self.rounded
+                elif self.stores and x.op in activations and may_be_stored_narrow(x):
+                    found[op][i] = self.perhaps_rounded
+        return found
