@@ -10,10 +10,10 @@ import random
 import signal
 import sys
 import time
-from collections.abc import Iterator
+import traceback
 from typing import Any
 
-REPORT_EVERY = 1000
+REPORT_EVERY = 250
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -57,27 +57,28 @@ def work(arguments: argparse.Namespace, first: int, progress: Any, must_stop: An
         seconds = f"{time.process_time():.0f} CPU seconds"
         print(f"# seeds {first} to {seed}: {tally}; {seconds}; {found} differ", flush=True)
 
-    def seeds() -> Iterator[int]:
-        nonlocal seed
-        for seed in range(first, first + arguments.count):
-            announce("TensorFlow alone")
-            yield seed
-            if must_stop.value or (found and arguments.first):
-                return
-            if (seed + 1 - first) % REPORT_EVERY == 0:
-                report()
-
     settings_for = all_settings if arguments.all else chosen_settings
-    for finding in search(seeds(), tally, favoured, settings_for, announce):
-        found += 1
-        print(f"# seed {seed}: {finding.fault}".replace("\n", " "), flush=True)
-        if found <= arguments.shrink:
-            announce(f"{finding.fault.settings[-1]}, while shrinking")
-            print(finding.shrunk(), flush=True)
+    for seed in range(first, first + arguments.count):
+        announce("TensorFlow alone")
+        try:
+            for finding in search([seed], tally, favoured, settings_for, announce):
+                found += 1
+                print(f"# seed {seed}: {finding.fault}".replace("\n", " "), flush=True)
+                if found <= arguments.shrink:
+                    announce(f"{finding.fault.settings[-1]}, while shrinking")
+                    print(finding.shrunk(), flush=True)
+        except Exception as error:  # A long campaign should outlive a fault of the fuzzer's own.
+            tally.counts["broke the fuzzer"] += 1
+            print(f"# the fuzzer broke at seed {seed}: {error!r}", flush=True)
+            traceback.print_exc()
+        if must_stop.value or (found and arguments.first):
+            break
+        if (seed + 1 - first) % REPORT_EVERY == 0:
+            report()
     print(tally.table())
     report()
     progress.value = b""
-    sys.exit(found > 0)
+    sys.exit(found + tally.counts["broke the fuzzer"] > 0)
 
 
 def main() -> int:

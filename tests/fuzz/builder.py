@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .program import ARGUMENT, CONSTANT, VARIABLE, Data, Program, Scope, Source, Statement
+from .program import ARGUMENT, CONSTANT, REFUSALS, VARIABLE, Data, Program, Scope, Source, Statement
 
 FLOATS = (tf.float32, tf.float64, tf.float16, tf.bfloat16)
 INDICES = (tf.int32, tf.int64)
@@ -353,7 +353,7 @@ class Builder:
         statement = Statement(f"v{len(self.statements)}", text, is_effect, self.marks)
         try:
             results = [scope.run(statement) for scope in self.scopes]
-        except (tf.errors.OpError, ValueError, TypeError, LookupError) as error:
+        except REFUSALS as error:
             raise Rejected from error
         return statement, results
 

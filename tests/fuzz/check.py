@@ -21,7 +21,7 @@ from .bounds import is_nan, order
 from .engine import REAL_MACHINE, taken_ops
 from .oracle import FUNCTIONS, Expected, Oracle
 from .prelude import imagine
-from .program import ARGUMENT, VARIABLE, Program, array_of
+from .program import ARGUMENT, REFUSALS, VARIABLE, Program, array_of
 from .rules import Undecidable
 from .settings import ENABLED, FUNCTION, Setting
 
@@ -124,7 +124,7 @@ class Trial:
             self.source = program.load(self.variables)
             function = tf.function(self.source, program.signature(), autograph=False)
             self.function = function.get_concrete_function()
-        except (ValueError, TypeError, LookupError, SyntaxError, tf.errors.OpError) as error:
+        except (*REFUSALS, SyntaxError) as error:
             raise Invalid from error
         oracle = Oracle(self.function.graph, self.variables, program.options)
         self.ops = Counter(oracle.function.op_types())

@@ -55,7 +55,8 @@ class Copy:
         )
         if found := FINDING.search(done.stdout):
             return int(found[2]), found[1] or found[3]
-        done.check_returncode()
+        if "0 differ" not in done.stdout:
+            sys.exit(done.stdout + done.stderr)
         return None
 
 

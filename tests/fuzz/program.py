@@ -17,6 +17,9 @@ from tensorflow.python.framework.ops import EagerTensor
 
 from . import prelude
 
+# How TensorFlow turns a statement down.
+REFUSALS = tf.errors.OpError, ValueError, TypeError, LookupError, NotImplementedError
+
 # The first letter of a source's name tells its kind. Statements are named v0, v1 and so on.
 ARGUMENT, CONSTANT, VARIABLE = "x", "c", "w"
 NAME = re.compile(r"\b[xcwv]\d+\b")

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from .program import ARGUMENT, NAME, Data, Program, Scope, Source, array_of
+from .program import ARGUMENT, NAME, REFUSALS, Data, Program, Scope, Source, array_of
 
 Values = dict[str, list[np.ndarray]]  # By name, for each call.
 
@@ -23,7 +23,7 @@ def evaluate(program: Program) -> Values:
         for statement in program.statements:
             try:
                 results[statement.name] = scope.run(statement)
-            except (tf.errors.OpError, ValueError, TypeError, SyntaxError):
+            except (*REFUSALS, SyntaxError):
                 break
         for name, result in results.items():
             if isinstance(result, tf.Tensor):
