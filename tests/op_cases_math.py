@@ -9,9 +9,15 @@ from op_rows import DTYPES
 
 @cases("Identity Snapshot StopGradient PreventGradient ZerosLike OnesLike")
 @cases("Abs Neg Square LogicalNot Invert PopulationCount")
-@cases("Floor Ceil Round Rint IsNan IsInf IsFinite Softsign")
+@cases("Floor Ceil Rint IsNan IsInf IsFinite Softsign")
 def exact_unary(d):
     yield Call(d.every())
+
+
+@cases("Round")
+def round_(d):
+    call = Call(d.every())
+    yield call.like(tf.identity) if d.dtype.is_integer else call  # TensorFlow 2.21 gives zeros.
 
 
 @cases("Sign Relu Relu6")

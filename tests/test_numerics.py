@@ -42,6 +42,8 @@ def parameters(op):
 
 def apply(name, *operands):
     op = getattr(tf.raw_ops, name)
+    if name == "Round" and operands[0].dtype in (tf.int32, tf.int64) and tf.executing_eagerly():
+        return operands[0]  # TensorFlow 2.21 gives zeros.
     return op(**dict(zip(parameters(op), operands, strict=True)))
 
 
