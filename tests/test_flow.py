@@ -237,6 +237,51 @@ def test_slices_are_clamped_and_leave_their_operand_alone(sw):
     assert_close(cache, normal(2, 7, 5))
 
 
+@pytest.mark.parametrize("dtype", [tf.float32, tf.int64, tf.float16])
+@pytest.mark.parametrize("kind", ["update", "add", "sub"])
+def test_scatters_into_a_state_leave_its_other_holders_alone(sw, kind, dtype):
+    scatter = getattr(tf, f"tensor_scatter_nd_{kind}")
+
+    @tf.function(input_signature=[tf.TensorSpec(None, t) for t in (dtype, tf.int32, dtype)])
+    def fn(start, points, updates):
+        def body(i, state, older):
+            new = scatter(state, points + i, updates + tf.reduce_max(state[1]))
+            return i + 1, scatter(new, points, updates), state + 1 if kind == "add" else state
+
+        return start, *tf.while_loop(lambda i, *_: i < 3, body, (0, start, start))[1:]
+
+    start = tf.cast(tf.reshape(tf.range(60) % 7, (5, 4, 3)), dtype)
+    for points, shape in (([[1], [0]], (2, 4, 3)), ([[[2, 1]], [[0, 0]]], (2, 1, 3))):
+        inputs = start, tf.constant(points), tf.ones(shape, dtype)
+        for got, want in zip(fn(*inputs), fn.python_function(*inputs), strict=True):
+            np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(
+        fn(start, tf.zeros((0, 1), tf.int32), tf.ones((0, 4, 3), dtype))[1], start
+    )
+    for points, shape, cause in (
+        ([[3]], (1, 4, 3), r"5 is not in \[0, 5\)"),
+        ([[0]], (1, 3), "shape"),
+    ):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"(?s)TensorScatter.*{cause}"):
+            fn(start, points, tf.ones(shape, dtype))
+
+
+def test_a_scatter_into_a_state_runs_no_kernel(sw, tmp_path):
+    @tf.function
+    def fn(state, x):
+        for i in tf.range(9):
+            state = tf.tensor_scatter_nd_add(state, [[i]], tf.tanh(x + state[i + 1])[None])
+        return state
+
+    sw.enable(min_nodes=1, strict=True, trace_file=tmp_path / "trace.json")
+    inputs = tf.ones((10, 8)), tf.ones(8)
+    np.testing.assert_allclose(fn(*inputs), fn.python_function(*inputs), rtol=1e-6)
+    del fn
+    sw.disable()
+    kernels = (tmp_path / "trace.json").read_text()
+    assert '"map ' in kernels and '"routine ' not in kernels
+
+
 def test_a_stacked_cache_is_not_copied_in_each_step(sw, tmp_path):
     def decode(cache, x, steps, update=xla.dynamic_update_slice):
         def body(i, cache, x):

@@ -4,6 +4,7 @@
 #include "plugin/in_place.h"
 #include "plugin/kernel.h"
 #include "runtime/options.h"
+#include "runtime/scatter.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -169,13 +170,6 @@ static void spread_scalar(call *c)
     c->routine.has_sources = true;
 }
 
-static void run_task(void *context, int64_t task, int seat)
-{
-    const call *c = context;
-
-    c->k->target->run_routine(&c->routine, c->in, (void *)c->in[0], task, NULL);
-}
-
 /* Nothing is written unless all of it can be. */
 static void write_rows(void *context)
 {
@@ -198,13 +192,7 @@ static void write_rows(void *context)
         int asked = plugin_intra_op_threads(&c->scratch, c->context);
         c->k->threads = asked ? asked : pool_default_threads();
     }
-
-    int threads = c->k->threads;
-    uint64_t mode = pool_flush_subnormals();
-    r->is_in_place = true;
-    c->k->target->plan_routine(r, threads);
-    pool_run(threads, r->tasks, run_task, c);
-    pool_restore_float_mode(mode);
+    runtime_scatter_in_place(c->k->target, c->k->threads, *r, c->in);
 }
 
 static void compute(void *self, TF_Context *context)

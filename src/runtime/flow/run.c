@@ -184,6 +184,7 @@ static flow_op *op_of(const ir_node *n)
     case OP_SHAPE_OF: return measure;
     case OP_RESULT: return hand_on;
     case OP_UPDATE_SLICE: return flow_update_slice;
+    case OP_SCATTER_INTO: return flow_scatter;
     case OP_OWN_KERNEL: return call_kernel;
     case OP_AHEAD: return flow_ahead;
     case OP_DEFER: return flow_defer;

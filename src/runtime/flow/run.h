@@ -106,6 +106,9 @@ flow_value *flow_sum(flow_run *run, flow_value *a, flow_value *b);
 /* lists.c. NULL for another op. */
 flow_op *flow_list_op(ops_id op);
 
+/* scatters.c */
+flow_op flow_scatter;
+
 /* batches.c */
 flow_op flow_ahead, flow_defer;
 

@@ -45,9 +45,18 @@ static bool is_computed(const stager *s, int id)
     return s->places[id].role >= FLOW_PLAIN && !s->places[id].is_direct;
 }
 
+/* Whether the runtime can make the result by writing into the first input. */
+static bool edits_tensor(const ir_node *n)
+{
+    if (ops_is(n, OP_SCATTER_INTO))
+        return ops_combiner(n) == OP_COPY ||
+               (ops_combiner(n) == OP_ADD && ir_dtype_size(n->dtype) >= 4);
+    return ops_is(n, OP_UPDATE_SLICE);
+}
+
 static bool is_host(const stager *s, const ir_node *n)
 {
-    if (ops_is(n, OP_UPDATE_SLICE))
+    if (edits_tensor(n))
         return s->repeats && is_at_hand(s, n->in[0]->id) && !s->places[n->in[0]->id].is_invariant;
     return ops_has(n, OP_HOST) || ops_is(n, OP_RESULT);
 }
@@ -125,7 +134,7 @@ static void find_roles(const stager *s, const bool *live)
             s->places[source(n, i)].is_effect |= i >= n->input_count;
             s->facts[source(n, i)].is_read = true;
         }
-        if (place->role == FLOW_HOST && ops_is(n, OP_UPDATE_SLICE))
+        if (place->role == FLOW_HOST && edits_tensor(n))
             s->facts[n->in[0]->id].is_overwritten = true;
     }
     for (int id = 0; id < g->nodes.count; id++) {
@@ -138,7 +147,7 @@ static void find_roles(const stager *s, const bool *live)
             classify(s, n);
         place->is_late = place->role == FLOW_HOST && !s->facts[id].is_read &&
                          !place->is_invariant &&
-                         (n->op->dtype == ops_dtype_edit || ops_is(n, OP_UPDATE_SLICE));
+                         (n->op->dtype == ops_dtype_edit || edits_tensor(n));
     }
     for (int i = 0; i < g->effects.count; i++)
         s->places[g->effects.at[i]->id].is_effect = true;
