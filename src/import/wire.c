@@ -13,7 +13,7 @@ wire_bytes wire_take(wire_bytes *message, uint64_t length)
         malformed("a field runs past the end");
 
     wire_bytes taken = {message->data, length};
-    message->data += length;
+    message->data = length ? message->data + length : message->data; /* It may be NULL. */
     message->length -= length;
     return taken;
 }

@@ -136,12 +136,20 @@ static void infer_shape(ir_graph *g, ir_node *n)
     if (n->op->lower) {
         n->lowered = n->op->lower(g, n);
         if (n->lowered->dtype != n->dtype)
-            error_raise(SW_INTERNAL, "%s (%s): its lowering gives %s, not %s", n->origin.name,
-                        n->op->name, ir_dtype_name(n->lowered->dtype), ir_dtype_name(n->dtype));
+            ir_unsupported(g, n, "inputs of these types give %s, not %s",
+                           ir_dtype_name(n->lowered->dtype), ir_dtype_name(n->dtype));
         if (!n->op->shape)
             n->shape = n->lowered->shape;
     }
     g->context->lowering = outer;
+}
+
+ir_dtype ir_infer_dtype(ir_graph *g, const ir_node *n)
+{
+    for (int i = 0; i < n->input_count; i++)
+        if (n->in[i]->dtype == IR_NONE && strcmp(n->op->name, "result") != 0)
+            ir_reject(g, n, "its input %d has no value", i);
+    return n->op->dtype(g, n);
 }
 
 const ir_node *ir_emit(ir_graph *g, const ir_node *draft)
@@ -155,7 +163,7 @@ const ir_node *ir_emit(ir_graph *g, const ir_node *draft)
     ir_node *n = own(g, draft);
     if (n->op->inputs != IR_UNKNOWN && n->op->inputs != n->input_count)
         ir_reject(g, n, "it takes %d inputs, not %d", n->op->inputs, n->input_count);
-    n->dtype = n->op->dtype(g, n);
+    n->dtype = ir_infer_dtype(g, n);
     if (g->has_shapes)
         infer_shape(g, n);
     n->id = g->nodes.count;

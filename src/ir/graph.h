@@ -146,6 +146,9 @@ ir_graph *ir_graph_new(ir_context *context, bool has_shapes);
  * In a graph with shapes a composite is lowered at once, into nodes that precede it. */
 const ir_node *ir_emit(ir_graph *g, const ir_node *draft);
 
+/* For ir_emit and the verifier. */
+ir_dtype ir_infer_dtype(ir_graph *g, const ir_node *n);
+
 /* `marked` is by node id. Adds all that those nodes read or wait for, directly or not. */
 void ir_mark_ancestors(const ir_graph *g, bool *marked);
 

@@ -52,11 +52,13 @@ const sym *sym_element(sym_table *t, int input, int index, int64_t hint)
     return symbol(t, input, index, true, hint);
 }
 
-/* Whether s mentions the symbol, or with NULL, any symbol that has a `same`. */
+/* Whether s mentions the symbol, be it through a `same`; or with NULL, any symbol that has one. */
 static bool mentions(const sym *s, const sym *wanted)
 {
-    if (s->kind == SYM_SYMBOL)
-        return wanted ? s == wanted : s->table->symbols.at[s->number].same != NULL;
+    if (s->kind == SYM_SYMBOL) {
+        const sym *same = s->table->symbols.at[s->number].same;
+        return s == wanted || (same && (!wanted || mentions(same, wanted)));
+    }
     if (s->kind != SYM_POLYNOMIAL)
         return mentions(s->a, wanted) || (s->b && mentions(s->b, wanted));
     for (int i = 0; i < s->term_count; i++)
@@ -64,6 +66,18 @@ static bool mentions(const sym *s, const sym *wanted)
             if (mentions(s->terms[i].atom[j], wanted))
                 return true;
     return false;
+}
+
+void sym_add_same(int number, const sym *same)
+{
+    sym_source *source = &same->table->symbols.at[number];
+
+    if (mentions(same, source->symbol))
+        error_raise(SW_INVALID_ARGUMENT, "s%d is defined by itself", number);
+    if (same->hint != source->symbol->hint)
+        error_raise(SW_INVALID_ARGUMENT, "s%d is not the same as a size with another hint", number);
+    source->same = same;
+    same->table->equalities++;
 }
 
 const sym *sym_resolve(const sym *s)

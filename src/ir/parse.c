@@ -1,5 +1,7 @@
 #include "ir/text.h"
 
+#include "ir/verify.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
@@ -10,11 +12,17 @@
 enum { DEEPEST = 200 };
 
 typedef struct {
+    const ir_graph *g;
+    const ir_node *n;
+} typed_node;
+
+typedef struct {
     ir_context *context;
     mem_arena *arena;
     const ir_op *(*find_op)(const char *name);
     const char *at;
     int line, depth;
+    VEC(typed_node) unverified;
     ir_graph *result;
 } parser;
 
@@ -140,7 +148,8 @@ static double read_float(parser *p)
 
 static bool sees_integer(parser *p)
 {
-    const char *digits = p->at + (peek(p) == '-');
+    bool has_sign = peek(p) == '-';
+    const char *digits = p->at + has_sign;
     size_t length = strspn(digits, "0123456789");
 
     return length && digits[length] != '.' && digits[length] != 'e';
@@ -378,7 +387,7 @@ static ir_attr read_attr(parser *p)
     if (take(p, "graph"))
         return (ir_attr){name, IR_ATTR_GRAPH, .graph = read_graph(p)};
     if (take_dtype(p, &dtype)) {
-        if (dtype == IR_NONE || !take(p, "["))
+        if (dtype >= IR_NONE || !take(p, "["))
             return IR_DTYPE(name, dtype);
         return (ir_attr){name, IR_ATTR_TENSOR, .tensor = read_tensor(p, dtype)};
     }
@@ -442,6 +451,26 @@ static ir_origin read_origin(parser *p)
     return origin;
 }
 
+/* Inference trusts the nodes that it reads. */
+static void verify_typed_nodes(void *state)
+{
+    parser *p = state;
+
+    for (int i = 0; i < p->unverified.count; i++)
+        ir_verify_node(p->unverified.at[i].g, p->unverified.at[i].n);
+    p->unverified.count = 0;
+}
+
+static const ir_node *infer(parser *p, ir_graph *g, const ir_node *draft)
+{
+    sw_error error;
+
+    if (!error_catch(verify_typed_nodes, p, &error))
+        error_raise(error.status == SW_INTERNAL ? SW_INVALID_ARGUMENT : error.status, "%s",
+                    error.message);
+    return ir_emit(g, draft);
+}
+
 /* All that follows the equals sign. */
 static const ir_node *read_definition(parser *p, const scope *s)
 {
@@ -469,7 +498,8 @@ static const ir_node *read_definition(parser *p, const scope *s)
         read_type(p, s->g, n);
     n->origin = s->g->origin = read_origin(p);
     if (!has_type)
-        return ir_emit(s->g, n);
+        return infer(p, s->g, n);
+    VEC_PUSH(p->arena, &p->unverified, (typed_node){s->g, n});
     VEC_PUSH(p->arena, &s->g->nodes, n);
     return n;
 }
@@ -558,12 +588,12 @@ static void read_symbols(parser *p)
     parser after = *p;
     sizes->guards.count = sizes->equalities = 0; /* The text has all that declaring added. */
     sizes->guarded = (map){sizes->arena};
-    for (int i = 0; i < sames.count; i++) {
+    for (int i = 0; i < sames.count; i++)
         sizes->symbols.at[i].same = NULL;
+    for (int i = 0; i < sames.count; i++) {
         if (sames.at[i].at) {
             *p = sames.at[i];
-            sizes->symbols.at[i].same = read_size(p);
-            sizes->equalities++;
+            sym_add_same(i, read_size(p));
             end_line(p);
         }
     }

@@ -117,6 +117,9 @@ int64_t sym_ask_value(const sym *s); /* For axes and the like: each value is a n
 /* For the text form: records a guard as it stands, and learns nothing from it. */
 void sym_add_guard(sym_guard given);
 
+/* Likewise gives the symbol of that number its `same`. Refuses one that cannot be. */
+void sym_add_same(int number, const sym *same);
+
 /* s with each symbol replaced by its `same`. */
 const sym *sym_resolve(const sym *s);
 

@@ -17,7 +17,8 @@
  * one is abridged, f32[512,512](0.5,2, ...), and what is left out reads as zeros.
  *
  * In written text a node may have any name, and need have neither a type nor an origin. One with a
- * type is taken as it stands (see verify.h); one without is inferred, and lowered, by ir_emit. */
+ * type is taken as it stands (see verify.h). One without is inferred, and lowered, by ir_emit, once
+ * those before it are verified. */
 #ifndef IR_TEXT_H
 #define IR_TEXT_H
 

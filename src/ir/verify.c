@@ -48,7 +48,7 @@ static void verify_sizes(const ir_graph *g, int count, const sym *const *sizes)
 
 static void verify_type(ir_graph *g, const ir_node *n)
 {
-    require(n->dtype == n->op->dtype(g, n), "its dtype is not the one that its op gives");
+    require(n->dtype == ir_infer_dtype(g, n), "its dtype is not the one that its op gives");
     if (!g->has_shapes) {
         require(n->shape.rank == IR_UNKNOWN, "it has a shape, but its graph has none");
         return;
@@ -82,6 +82,22 @@ static void verify_body(const verifier *v, const ir_node *n, const ir_graph *bod
     ir_verify(body, v->allowed_inside, v->allowed_inside);
 }
 
+static void verify_node(void *state)
+{
+    verifier *v = state;
+    const ir_node *n = v->node;
+
+    require(!v->allowed || v->allowed(n), "it is not allowed at this stage");
+    verify_edges(&v->g, n);
+    for (const ir_attr *attr = n->attrs; attr && attr < n->attrs + n->attr_count; attr++) {
+        if (attr->kind == IR_ATTR_SIZES)
+            verify_sizes(&v->g, attr->count, attr->sizes);
+        if (attr->kind == IR_ATTR_GRAPH)
+            verify_body(v, n, attr->graph);
+    }
+    verify_type(&v->g, n);
+}
+
 static void verify_graph(void *state)
 {
     verifier *v = state;
@@ -89,19 +105,10 @@ static void verify_graph(void *state)
     int inputs = 0;
 
     for (int id = 0; id < g->nodes.count; id++) {
-        const ir_node *n = v->node = g->nodes.at[id];
-
-        require(n->id == id, "its id is not its place");
-        require(!v->allowed || v->allowed(n), "it is not allowed at this stage");
-        verify_edges(g, n);
-        for (const ir_attr *attr = n->attrs; attr < n->attrs + n->attr_count; attr++) {
-            if (attr->kind == IR_ATTR_SIZES)
-                verify_sizes(g, attr->count, attr->sizes);
-            if (attr->kind == IR_ATTR_GRAPH)
-                verify_body(v, n, attr->graph);
-        }
-        verify_type(g, n);
-        inputs += is_input(n);
+        v->node = g->nodes.at[id];
+        require(v->node->id == id, "its id is not its place");
+        verify_node(v);
+        inputs += is_input(v->node);
     }
     v->node = NULL;
     require(inputs == g->inputs.count, "its list of inputs is not complete");
@@ -118,12 +125,11 @@ static void verify_graph(void *state)
                 "an effect is not one of its nodes");
 }
 
-void ir_verify(const ir_graph *g, ir_filter *allowed, ir_filter *allowed_inside)
+static void run(void (*verify)(void *), verifier v)
 {
-    verifier v = {*g, allowed, allowed_inside};
     sw_error error;
 
-    if (error_catch(verify_graph, &v, &error))
+    if (error_catch(verify, &v, &error))
         return;
     if (error.status == SW_OUT_OF_MEMORY)
         error_raise(error.status, "%s", error.message);
@@ -131,4 +137,14 @@ void ir_verify(const ir_graph *g, ir_filter *allowed, ir_filter *allowed_inside)
         error_raise(SW_INTERNAL, "bad graph: %s", error.message);
     error_raise(SW_INTERNAL, "bad node %%%d (%s) of '%s': %s", v.node->id, v.node->op->name,
                 v.node->origin.name, error.message);
+}
+
+void ir_verify(const ir_graph *g, ir_filter *allowed, ir_filter *allowed_inside)
+{
+    run(verify_graph, (verifier){*g, allowed, allowed_inside});
+}
+
+void ir_verify_node(const ir_graph *g, const ir_node *n)
+{
+    run(verify_node, (verifier){*g, .node = n});
 }

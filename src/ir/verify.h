@@ -11,4 +11,7 @@ typedef bool ir_filter(const ir_node *n);
  * sub-graphs answer to allowed_inside. A NULL filter allows all. */
 void ir_verify(const ir_graph *g, ir_filter *allowed, ir_filter *allowed_inside);
 
+/* The same for one node, in a graph that may still grow. */
+void ir_verify_node(const ir_graph *g, const ir_node *n);
+
 #endif

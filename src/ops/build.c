@@ -344,7 +344,8 @@ const ir_node *ops_check_as(ir_graph *g, sw_status status, const ir_node *ok, co
                        IR_INT("summarize", summarize), IR_INT("status", status)};
     int attr_count = status == SW_INVALID_ARGUMENT ? 2 : 3;
 
-    ERROR_ASSERT(ok->dtype == IR_BOOL);
+    if (ok->dtype != IR_BOOL)
+        ir_reject(g, NULL, "its condition is %s, not bool", ir_dtype_name(ok->dtype));
     in[0] = ops_reshape(g, ok, &(ir_shape){0});
     for (int i = 0; i < shown_count; i++)
         in[i + 1] = shown[i];

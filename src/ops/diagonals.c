@@ -24,6 +24,8 @@ static band read_band(ir_graph *g, const ir_node *n, int which)
     const sym *const *ends = ops_need_sizes(g, k).at;
     band b = {sym_ask_value(ends[0])};
     b.upper = sym_ask_value(ends[count - 1]);
+    if (b.lower < INT32_MIN || b.upper > INT32_MAX)
+        ir_reject(g, n, "k must fit in 32 bits");
     if (b.lower > b.upper)
         ir_reject(g, n, "the lower diagonal, %lld, is above the upper one, %lld",
                   (long long)b.lower, (long long)b.upper);

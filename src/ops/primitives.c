@@ -10,7 +10,12 @@ ir_dtype ops_dtype_nothing(ir_graph *g, const ir_node *n)
 
 ir_dtype ops_dtype_attr(ir_graph *g, const ir_node *n)
 {
-    return ir_need_attr(n, "dtype", IR_ATTR_DTYPE)->dtype;
+    ir_dtype dtype = ir_need_attr(n, "dtype", IR_ATTR_DTYPE)->dtype;
+    bool may_be_list = !g->has_shapes && (ops_is(n, OP_INPUT) || ops_has(n, OP_HOST));
+
+    if (dtype == IR_NONE || (dtype == IR_LIST && !may_be_list))
+        ir_reject(g, n, "its dtype is %s, which no tensor has", ir_dtype_name(dtype));
+    return dtype;
 }
 
 ir_dtype ops_dtype_const(ir_graph *g, const ir_node *n)
@@ -124,6 +129,8 @@ static const ir_node *body_output(ir_graph *g, const ir_node *n)
     const ir_graph *body = ir_need_attr(n->in[0], "body", IR_ATTR_GRAPH)->graph;
     int64_t index = ir_int(n, "index", 0);
 
+    if (body->has_shapes != g->has_shapes)
+        ir_reject(g, n, "of its graph and its input's body, only one has shapes");
     if (index < 0 || index >= body->outputs.count)
         ir_reject(g, n, "its input has no result %" PRId64, index);
     return body->outputs.at[index];
@@ -157,9 +164,14 @@ ir_shape ops_shape_attr(ir_graph *g, const ir_node *n)
     return shape;
 }
 
-ir_shape ops_shape_input(ir_graph *g, const ir_node *n)
+ir_shape ops_shape_sizes(ir_graph *g, const ir_node *n)
 {
-    return ops_shape_attr(g, n);
+    ir_shape shape = ops_shape_attr(g, n);
+    int count = ir_need_attr(n, "values", IR_ATTR_SIZES)->count;
+
+    if (!sym_is(ir_product(g, &shape, 0, shape.rank), count))
+        ir_reject(g, n, "%d values do not fill the shape %s", count, ir_shape_text(g, &shape));
+    return shape;
 }
 
 ir_shape ops_shape_const(ir_graph *g, const ir_node *n)
@@ -204,6 +216,20 @@ static int axis_of(ir_graph *g, const ir_node *n, const ir_shape *shape)
     if (axis < 0 || axis >= shape->rank)
         ir_reject(g, n, "the shape %s has no axis %" PRId64, ir_shape_text(g, shape), axis);
     return (int)axis;
+}
+
+ir_shape ops_shape_iota(ir_graph *g, const ir_node *n)
+{
+    ir_shape shape = ops_shape_attr(g, n);
+
+    axis_of(g, n, &shape);
+    return shape;
+}
+
+ir_shape ops_shape_scan(ir_graph *g, const ir_node *n)
+{
+    axis_of(g, n, &n->in[0]->shape);
+    return n->in[0]->shape;
 }
 
 ir_shape ops_shape_reshape(ir_graph *g, const ir_node *n)
@@ -347,6 +373,8 @@ ir_shape ops_shape_reduce(ir_graph *g, const ir_node *n)
     int64_t axes = ir_need_attr(n, "axes", IR_ATTR_INT)->i, block = ir_int(n, "block", 0);
     ir_shape shape = n->in[0]->shape;
 
+    if (block < 0)
+        ir_reject(g, n, "it cannot have blocks of %" PRId64, block);
     if (axes >> shape.rank)
         ir_reject(g, n, "the shape %s lacks an axis to reduce", ir_shape_text(g, &shape));
     for (int i = 0; i < shape.rank; i++)

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Each takes nodes of its own. */
+enum { MOST_PHASES = 1 << 12 };
+
 static void need_positive(ir_graph *g, const ir_node *n, int64_t value, const char *what)
 {
     if (value < 1 || value > INT32_MAX)
@@ -142,10 +145,10 @@ static bool find_taps(joiner *j, int i, int64_t first)
     ops_sliding_axis *covering = &j->phase.covering.axis[i];
     int64_t tap = axis->taps - 1, step = 1;
 
-    while (tap >= 0 && scaled_position(axis, first, tap) % axis->stride)
-        tap--;
-    if (tap < 0)
-        return false;
+    /* The remainders repeat after a stride. */
+    while (scaled_position(axis, first, tap) % axis->stride)
+        if (--tap < 0 || axis->taps - tap > axis->stride)
+            return false;
     while (step * axis->dilation % axis->stride)
         step++;
     j->phase.first_tap[i] = tap;
@@ -184,8 +187,12 @@ const ir_node *ops_join_phases(ir_graph *g, const ops_sliding *sliding, const ir
                                ir_dtype dtype, ops_phase_maker *make, const void *state)
 {
     joiner j = {g, sliding, make, state, dtype, *shape, .phase.covering.rank = sliding->rank};
+    int64_t phases = 1;
 
     for (int i = 0; i < sliding->rank; i++) {
+        phases *= sliding->axis[i].stride;
+        if (phases > MOST_PHASES)
+            ir_unsupported(g, NULL, "the product of its strides is over %d", MOST_PHASES);
         j.phase.covering.axis[i] = covering_axis(g, &sliding->axis[i]);
         j.shape.dim[1 + i] = j.phase.covering.axis[i].positions;
     }

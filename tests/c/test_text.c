@@ -18,6 +18,7 @@ static void parse_and_verify(void *context)
 
 #define X "graph {\n%x = input {index=0, dtype=f32, shape=<2>}\n"
 #define END "\nreturn %x\n}"
+#define S0 "symbol s0 = input 0 axis 0 hint 2 "
 
 static void test_errors(mem_arena *arena)
 {
@@ -42,6 +43,22 @@ static void test_errors(mem_arena *arena)
         {X "%y = neg %x @kept" END, "line 3: expected a mark before 'kept'"},
         {X END " more", "line 5: expected the end of the line before 'more'"},
         {"symbol s1 = input 0 axis 0 hint 1", "line 1: expected 's0' before"},
+        {X "%y = const {value=list[1](1)}" END, "line 3: expected ',' or '}' before '[1]"},
+        {S0 "same s0+0", "line 1: s0 is defined by itself"},
+        {S0 "same s1\nsymbol s1 = input 0 axis 1 hint 2 same s0",
+         "line 2: s1 is defined by itself"},
+        {S0 "same 3", "line 1: s0 is not the same as a size with another hint"},
+        {X "%y = softmax %x : f32[2]\n%z = neg %y" END, "line 4: bad node %1 (softmax) of ''"},
+        {X "%y = check\n%z = cast %y {dtype=f32}" END, "line 4:  (cast): its input 0 has no value"},
+        {X "%y = cast %x {dtype=list}" END, "line 3:  (cast): its dtype is list, which no tensor"},
+        {X "%y = iota {dtype=i32, shape=<2>, axis=1}" END, "line 3:  (iota): the shape [2] has no"},
+        {X "%y = scan %x {axis=-1}" END, "line 3:  (scan): the shape [2] has no axis -1"},
+        {X "%y = sizes {dtype=i32, shape=<2>, values=<1>}" END,
+         "line 3:  (sizes): 1 values do not"},
+        {X "%y = reduce %x {axes=1, block=-1}" END,
+         "line 3:  (reduce): it cannot have blocks of -1"},
+        {X "%y = fused {body=graph without shapes {\nreturn\n}}\n%z = result %y" END,
+         "line 6:  (result): of its graph and its input's body, only one has shapes"},
         {"\nguard 1 > 0", "line 2: expected '>=' before"},
         {X "%y = neg %x : i32[2] \"n\"" END, "bad node %1 (neg) of 'n': its dtype is not the one"},
         {X "%y = neg %x : f32[3]" END, "bad node %1 (neg) of '': its shape is not the one"},

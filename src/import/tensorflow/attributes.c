@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WORD = 32, MAX_OUTPUTS = 1 << 20 };
+enum { MAX_WORD = 32, MAX_OUTPUTS = 1 << 16 };
 
 /* `name`, `name:value` or `name=value`. */
 typedef struct {
@@ -174,6 +174,8 @@ bool tf_convert_attr(mem_arena *arena, const tf_attr *from, const char *name, ir
     } else if (count == 1 && from->kind == TF_ATTR_SHAPE) {
         int64_t *dims = MEM_NEW(arena, int64_t, IR_MAX_RANK);
         *to = IR_INTS(name, tf_read_shape(from->bytes[0], dims), dims);
+        if (to->count > IR_MAX_RANK)
+            error_raise(SW_UNSUPPORTED, "the attribute %s has too many axes", from->name);
         return to->count != IR_UNKNOWN;
     } else {
         error_raise(SW_INVALID_ARGUMENT, "the attribute %s has the wrong kind", from->name);

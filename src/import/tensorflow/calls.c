@@ -71,7 +71,7 @@ ir_nodes tf_import_mapped(const import_mapping *mapping, const tf_site *s)
     mem_arena *arena = s->g->context->lasting;
     tf_ir_attrs attrs = {0};
 
-    for (const tf_attr *from = s->node->attrs; from < s->node->attrs + s->node->attr_count;
+    for (const tf_attr *from = s->node->attrs; from && from < s->node->attrs + s->node->attr_count;
          from++) {
         ir_attr to;
         if (from->name[0] != '_' && to_ir_attr(arena, s->graph, from, &to))
@@ -107,7 +107,7 @@ static bool add_functions(survey *s, const tf_graph *graph, const tf_node *node)
 {
     bool has_any = false;
 
-    for (const tf_attr *attr = node->attrs; attr < node->attrs + node->attr_count; attr++) {
+    for (const tf_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++) {
         for (int i = 0; attr->kind == TF_ATTR_FUNCTION && i < attr->count; i++) {
             const tf_graph *function =
                 tf_find_function(graph, tf_function_name(node, attr->name, i));

@@ -344,7 +344,7 @@ const tf_flow_row *tf_find_flow_row(const tf_node *node)
 
 static const char *refuse_types(mem_arena *arena, const tf_node *node)
 {
-    for (const tf_attr *attr = node->attrs; attr < node->attrs + node->attr_count; attr++)
+    for (const tf_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++)
         for (int i = 0; attr->kind == TF_ATTR_TYPE && attr->name[0] != '_' && i < attr->count; i++)
             if (dtype_of(attr->ints[i]) == IR_NONE)
                 return mem_format(arena, "the engine lacks its %s, DataType %lld", attr->name,

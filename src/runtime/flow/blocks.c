@@ -315,8 +315,8 @@ const runtime_flow *runtime_flow_new(mem_arena *arena, runtime_graph *graph,
 /* Marks the slots whose versions would save work. `room` is for one segment's answers. */
 static void find_weights(const flow_block *block, bool *wanted, bool *room)
 {
-    for (const flow_step *step = block->steps.at; step < block->steps.at + block->steps.count;
-         step++) {
+    for (const flow_step *step = block->steps.at;
+         step && step < block->steps.at + block->steps.count; step++) {
         for (int i = 0; step->segment && i < step->in.count; i++)
             room[i] = false;
         if (step->segment)
