@@ -4,6 +4,7 @@ project(spotweld VERSION 0.1.0 LANGUAGES C)
 option(SPOTWELD_TESTS "Build the C tests and benchmarks" OFF)
 option(SPOTWELD_CHECKED "Verify the graph after every pass; one block for each allocation" OFF)
 option(SPOTWELD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(SPOTWELD_LIBFUZZER "Build the parsers' harnesses for libFuzzer, with clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)
@@ -26,6 +27,9 @@ endif()
 if(SPOTWELD_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(SPOTWELD_LIBFUZZER) # Tracing comparisons would take over a third of the time.
+    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
 endif()
 include_directories(include src)
 
@@ -69,8 +73,7 @@ if(SPOTWELD_TESTS)
         endif()
     endforeach()
     include(cmake/failing.cmake)
-    file(GLOB fuzz_entries CONFIGURE_DEPENDS tests/c/fuzz/*.c)
-    add_library(fuzz_entries OBJECT ${fuzz_entries}) # Only libFuzzer can link them.
+    include(cmake/harnesses.cmake)
     if(NOT CMAKE_CROSSCOMPILING) # It builds and runs programs with the host's own tools.
         add_test(NAME test_installed COMMAND ${PROJECT_SOURCE_DIR}/tests/installed.sh
                  ${PROJECT_BINARY_DIR} $<$<BOOL:${SPOTWELD_SANITIZE}>:-fsanitize=address,undefined>)

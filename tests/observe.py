@@ -8,6 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+import seeds
+
 CLUSTER = "SpotweldCluster"
 
 # These compute nothing: they carry values, order and variables to and from a cluster.
@@ -42,6 +44,8 @@ class Run:
         self.ops = Counter(node.op for node in self.nodes)
         self.clusters = self.ops[CLUSTER]
         self.left = set(self.ops) - CARRIERS - {CLUSTER}  # What TensorFlow computed itself.
+        for body in self.bodies() if seeds.FOLDER else []:
+            seeds.keep("graph", body.SerializeToString())
 
     def bodies(self):
         """The GraphDef inside each cluster."""

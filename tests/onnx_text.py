@@ -1,13 +1,10 @@
-"""Small ONNX models from their text form. With ONNX_SEEDS set, each is also written there."""
-
-import hashlib
-import os
-from pathlib import Path
+"""Small ONNX models from their text form."""
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+import seeds
 import spotweld
 
 random = np.random.default_rng(0)
@@ -27,9 +24,7 @@ def parse(text, opset=22, **weights):
 
 def load(model, **options):
     contents = model.SerializeToString()
-    if (folder := os.getenv("ONNX_SEEDS")) and len(contents) < 8192:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        Path(folder, hashlib.sha256(contents).hexdigest()).write_bytes(contents)
+    seeds.keep("onnx", contents)
     return spotweld.load(contents, **options)
 
 

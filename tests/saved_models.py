@@ -1,8 +1,6 @@
 """Saves small models with TensorFlow, and takes their files apart and puts them together again."""
 
-import hashlib
 import struct
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -134,19 +132,18 @@ def write_index(entries, per_block=4, pack=None):
     return bytes(out + footer.ljust(40, b"\0") + struct.pack("<Q", 0xDB4775248B80FB57))
 
 
-def write_seeds(target, model):
-    """In the form that tests/c/fuzz/tensorflow.c reads."""
-    seeds = [[model]] if isinstance(model, bytes) else []
-    if not seeds and model.is_dir():
-        graph = (model / "saved_model.pb").read_bytes()
-        seeds.append([graph])
-    if not isinstance(model, bytes) and (model / DATA).exists():
-        index, data = (model / INDEX).read_bytes(), (model / DATA).read_bytes()
-        seeds = [[graph, index + b"\2", data], [b"", index + b"\2", data]]
+def as_seeds(model):
+    """The file or the folder, in the forms that tests/c/fuzz/tensorflow.c reads."""
+    if model.is_file():
+        forms = [[model.read_bytes()]]
+    elif not (model / DATA).exists():
+        forms = [[(model / "saved_model.pb").read_bytes()]]
+    else:
+        graph, index, data = ((model / x).read_bytes() for x in ("saved_model.pb", INDEX, DATA))
+        forms = [[part, index + b"\2", data] for part in (graph, b"")]
         if index[-49 - 4] == 0:  # The last block is not compressed.
             block = block_of(read_index(index).items())
-            seeds += [[part, block + b"\0", data] for part in (graph, b"")]
-            seeds.append([b"", snappy(block) + b"\1", data])
-    Path(target).mkdir(parents=True, exist_ok=True)
-    for seed in map(b"<next>".join, seeds):
-        (Path(target) / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+            forms += [[part, block + b"\0", data] for part in (graph, b"")]
+            forms.append([b"", snappy(block) + b"\1", data])
+    for files in forms:
+        yield b"".join(varint(i << 3 | 2) + varint(len(x)) + x for i, x in enumerate(files, 1))

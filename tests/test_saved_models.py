@@ -1,7 +1,6 @@
 """SavedModels and frozen graphs in the engine alone, against TensorFlow."""
 
 import importlib
-import os
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from tensorflow.python.framework import convert_to_constants, function, meta_gra
 from tensorflow.python.ops import control_flow_util
 
 import saved_models
+import seeds
 import spotweld
 import test_ops
 from op_calls import CASES
@@ -22,15 +22,19 @@ X = numbers(3, 4)
 
 
 @pytest.fixture(autouse=True)
-def seeds(monkeypatch):
-    """For scripts/fuzz-tensorflow: keeps each model that a test loads."""
+def keep_seeds(monkeypatch):
+    """For scripts/fuzz-parsers: keeps each model that a test loads."""
 
     def keep_and_load(model, **options):
-        saved_models.write_seeds(os.environ["TENSORFLOW_SEEDS"], model)
+        if isinstance(model, bytes):
+            seeds.keep("graph", model)
+        else:
+            for seed in saved_models.as_seeds(model):
+                seeds.keep("tensorflow", seed)
         return load(model, **options)
 
     load = spotweld.load
-    if "TENSORFLOW_SEEDS" in os.environ:
+    if seeds.FOLDER:
         monkeypatch.setattr(spotweld, "load", keep_and_load)
 
 

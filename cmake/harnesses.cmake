@@ -1,0 +1,16 @@
+# A program fuzz_NAME for each parser's harness. Without libFuzzer it replays the files that it gets.
+file(GLOB common CONFIGURE_DEPENDS tests/c/fuzz/common/*.c)
+if(SPOTWELD_LIBFUZZER)
+    list(FILTER common EXCLUDE REGEX "/replay.c$")
+    set(driver -fsanitize=fuzzer)
+endif()
+add_library(harness STATIC ${common} $<FILTER:$<TARGET_OBJECTS:command>,EXCLUDE,/main.c>)
+target_link_libraries(harness PUBLIC engine)
+
+file(GLOB harnesses CONFIGURE_DEPENDS tests/c/fuzz/*.c)
+foreach(source IN LISTS harnesses)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(fuzz_${name} ${source})
+    target_link_libraries(fuzz_${name} PRIVATE harness)
+    target_link_options(fuzz_${name} PRIVATE ${driver})
+endforeach()

@@ -1,0 +1,22 @@
+"""The harnesses of scripts/fuzz-parsers take some of their seeds all the way, under sanitizers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import parser_seeds
+
+ROOT = Path(__file__).parent.parent
+BUILD = ROOT / "build-test"
+
+
+@pytest.mark.skipif(not BUILD.exists(), reason="scripts/test builds the harnesses")
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/c/fuzz/*.c")))
+def test_the_seeds_are_accepted(name, tmp_path):
+    parser_seeds.write(name, tmp_path, stride=16)
+    files = list((tmp_path / name).iterdir())
+    command = [BUILD / f"fuzz_{name}", *files]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [f"{file}: accepted" for file in files]
