@@ -327,7 +327,9 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     bool winograd = cpu_suits_winograd(gemm);
     bool sweeps = suits_sweep(&l, gemm);
     bool kept = gemm->b_is_kept && !l.swapped && !winograd && !(sweeps && gemm->b_stays);
-    choose_tile(&l, kept, winograd);
+    /* Winograd's form copies its filter anyway, which is as fast from one with dense rows. */
+    bool keeps_filter = winograd && gemm->b_is_kept && !(gemm->b_stays && l.b_column == l.b_size);
+    choose_tile(&l, kept || keeps_filter, winograd);
     /* Even slices, which start on cache lines. */
     int64_t slices = cpu_parts(gemm->k, dots ? MAX_DOT_SLICE : CPU_MAX_SLICE * l.kernels->span);
     l.slice = (int32_t)cpu_min(cpu_round_up(cpu_parts(gemm->k, slices), 16), gemm->k);
@@ -347,7 +349,7 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
         (double)target->l2_bytes / 8;
     l.streams_are_far = gemm->has_epilogue && !l.swapped &&
                         (double)l.m * (double)l.n * l.size > (double)target->l2_bytes / 4;
-    if (l.b_access == CPU_KEPT)
+    if (l.b_access == CPU_KEPT || keeps_filter)
         plan_packing(plan, &l);
     if (winograd)
         cpu_plan_winograd(target, plan, &l, threads);

@@ -188,12 +188,46 @@ static cpu_block tap_of(const job *j, int64_t tap, int64_t channel, int64_t colu
                        l->b_column};
 }
 
+/* Of a kept filter: the panels of a task's columns, from step k to the end of its slice at most.
+ * Each panel is one step of the block. */
+static cpu_block kept_panels(const job *j, int64_t k, int64_t steps, int64_t column)
+{
+    const cpu_gemm_layout *l = &j->l;
+    int64_t first = k / l->slice * l->slice, depth = cpu_min(l->slice, j->plan->gemm.k - first);
+    int64_t width = cpu_pad_to_vectors(l, cpu_min(l->n - column, l->width));
+    int64_t offset = cpu_kept_offset(l, first, depth, column) + (k - first) * width * l->size;
+
+    return (cpu_block){(const char *)j->data->packed + offset,
+                       IR_F32,
+                       cpu_parts(cpu_min(l->n - column, l->winograd.columns), l->width),
+                       cpu_min(steps, first + depth - k) * width,
+                       depth * l->width * l->size,
+                       l->size};
+}
+
+static void copy_kept_tap(const job *j, char *to, int64_t k, int64_t channels)
+{
+    for (int64_t column = j->column; column < j->column + j->columns; column += j->l.width) {
+        int64_t width = cpu_pad_to_vectors(&j->l, cpu_min(j->l.n - column, j->l.width));
+        for (int64_t done = 0; done < channels;) {
+            cpu_block run = kept_panels(j, k + done, channels - done, column);
+            memcpy(to, run.at, (size_t)run.count * sizeof(float));
+            to += run.count * (int64_t)sizeof(float);
+            done += run.count / width;
+        }
+    }
+}
+
 static void spread_filter(const job *j, int64_t channel, int64_t channels)
 {
     for (int64_t tap = 0; tap < TAPS; tap++) {
         cpu_block weights = tap_of(j, tap, channel, j->column);
-        cpu_pack_slice(&j->l, j->scratch + tap * j->r.filter_plane, &weights, j->l.width,
-                       &j->plan->gemm.b.row_wraps, tap * j->p.channels + channel);
+        char *to = j->scratch + tap * j->r.filter_plane;
+        int64_t k = tap * j->p.channels + channel;
+        if (j->plan->pack_tasks)
+            copy_kept_tap(j, to, k, channels);
+        else
+            cpu_pack_slice(&j->l, to, &weights, j->l.width, &j->plan->gemm.b.row_wraps, k);
     }
     j->l.kernels->winograd->spread_filter(j->scratch, j->r.filter_plane, channels * j->row_bytes);
 }
@@ -211,9 +245,11 @@ static void aim_at_tap(const job *j, cpu_tile *t, int64_t tap, int64_t channel,
     }
 
     cpu_block next = tap_of(j, tap, channel, column);
-    cpu_find_runs(&run, &j->plan->gemm.b.row_wraps, tap * j->p.channels + channel, 1, next.step,
-                  sizeof(float));
+    int64_t k = tap * j->p.channels + channel;
+    cpu_find_runs(&run, &j->plan->gemm.b.row_wraps, k, 1, next.step, sizeof(float));
     next.at += run.offset;
+    if (j->plan->pack_tasks)
+        next = kept_panels(j, k, next.depth, column);
     cpu_aim_prefetch(&t->ahead[CPU_AHEAD_B], &j->l, &next, sizeof(float), j->patches, now);
     t->prefetches = true;
 }

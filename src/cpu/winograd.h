@@ -3,7 +3,7 @@
  * A patch of 2x2 results takes 16 multiplications for each pair of channels, in place of 36. A task
  * is some patches by some columns. For each slice of the channels it spreads the input and the
  * filter into 16 planes, and multiplies those on the GEMM's microkernels. All of that stays in L2,
- * so the filter has no packed form to keep.
+ * so the planes are never kept. A filter that is kept has the direct product's packed form.
  *
  * The transforms subtract, and so make NaN of an infinity. A result that is not finite is therefore
  * computed again, directly. */
@@ -15,7 +15,7 @@
 /* It depends on the dtype, sizes and strides alone, as the result's bits must. */
 bool cpu_suits_winograd(const kernel_gemm *gemm);
 
-/* Changes the direct plan of such a GEMM, with a b that is not kept, and its layout. */
+/* Changes the direct plan of such a GEMM, whose b_access is not CPU_KEPT, and its layout. */
 void cpu_plan_winograd(const kernel_target *target, kernel_gemm_plan *plan, cpu_gemm_layout *l,
                        int threads);
 
