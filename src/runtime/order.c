@@ -139,18 +139,34 @@ static void add_need(orderer *o, use *early, use *late)
     o->needs.at[at] = need;
 }
 
+/* The uses stand by stage, and one stage may have thousands. */
+static int count_before(const use_list *uses, int stage)
+{
+    int low = 0, high = uses->count;
+
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (uses->at[middle].stage < stage)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static void wait_for_uses(orderer *o, const use_list *earlier, use *late, bool of_own_buffer,
                           bool of_other_buffers)
 {
     int oldest = late->stage - o->binding->graph.window;
 
-    for (int i = earlier->count - 1; i >= 0 && earlier->at[i].stage >= oldest; i--) {
+    for (int i = count_before(earlier, late->stage) - 1; i >= 0 && earlier->at[i].stage >= oldest;
+         i--) {
         use *early = &earlier->at[i];
         bool clashes =
             early->buffer == late->buffer
                 ? of_own_buffer
                 : of_other_buffers && early->start < late->end && late->start < early->end;
-        if (clashes && early->stage != late->stage)
+        if (clashes)
             add_need(o, early, late);
     }
 }

@@ -7,7 +7,7 @@ enum { ROUNDS = 3, SIBLINGS = 4, WORTH_SHARING_BYTES = 256, CHEAP_IN_NARROW_VECT
 
 typedef struct {
     fusion_plan *plan;
-    int visit;
+    int visit, last_marked; /* The second is a place. */
     VEC(fusion_group *) stack;
 } merger;
 
@@ -124,6 +124,7 @@ static bool reads_locally(const merger *m, const fusion_group *host, const fusio
 static bool mark_between(merger *m, const fusion_group *early, fusion_group *late)
 {
     m->visit++;
+    m->last_marked = early->place;
     m->stack.count = 0;
     VEC_PUSH(m->plan->arena, &m->stack, late);
     while (m->stack.count) {
@@ -138,6 +139,7 @@ static bool mark_between(merger *m, const fusion_group *early, fusion_group *lat
                     source->visit == m->visit)
                     continue;
                 source->visit = m->visit;
+                m->last_marked = source->place > m->last_marked ? source->place : m->last_marked;
                 VEC_PUSH(m->plan->arena, &m->stack, source);
             }
         }
@@ -145,7 +147,8 @@ static bool mark_between(merger *m, const fusion_group *early, fusion_group *lat
     return true;
 }
 
-/* Between the places `from` and `to`: the marked groups, the merged one, and then the others. */
+/* Between the places `from` and `to`: the marked groups, the merged one, and then the others. Those
+ * after the last marked one stay where they are, since a wide graph has thousands there. */
 static void reorder(merger *m, int from, int to, fusion_group *merged)
 {
     fusion_group **order = m->plan->order.at;
@@ -154,7 +157,7 @@ static void reorder(merger *m, int from, int to, fusion_group *merged)
     m->stack.count = 0;
     VEC_PUSH(m->plan->arena, &m->stack, merged);
     order[from] = order[to] = NULL;
-    for (int place = from + 1; place < to; place++) {
+    for (int place = from + 1; place <= m->last_marked; place++) {
         fusion_group *group = order[place];
         order[place] = NULL;
         if (group && group->visit == m->visit)

@@ -50,6 +50,10 @@ static void place_parts(planner *p, const ir_node *concat)
         ERROR_ASSERT(ops_is(part, OP_RESULT) || ops_is(part, OP_CONCAT));
         ERROR_ASSERT(!p->places[part->id].offset);
         p->places[part->id] = (nest_place){outer->buffer, offset, run, gap, outer};
+        if (outer->within && outer->run == stride) /* Or a long nest would lengthen each address. */
+            p->places[part->id] =
+                (nest_place){outer->buffer, sym_add(outer->offset, offset), run,
+                             is_one_run ? gap : sym_add(outer->gap, gap), outer->within};
         offset = sym_add(offset, run);
     }
 }
