@@ -68,12 +68,11 @@ def growth(step: Callable[[int], None], warm_up: int, count: int) -> int:
 
 
 def measure(make: Maker) -> list[int]:
+    functions = growth(lambda i: call(make(i + 2.0), 3, 4), 50, 1000)
     one = make(0.5)
-    return [
-        growth(lambda i: call(one, 1 + i % 100, 1 + i // 100), 500, 10_000),
-        growth(lambda i: call(one, 4 if i else 16_384, 4), 2, 2),  # Its scores take 1 GB.
-        growth(lambda i: call(make(i + 2.0), 3, 4), 50, 1000),
-    ]
+    shapes = growth(lambda i: call(one, 1 + i % 100, 1 + i // 100), 500, 10_000)
+    request = growth(lambda i: call(one, 4 if i else 16_384, 4), 2, 2)  # Its scores take 1 GB.
+    return [shapes, request, functions]
 
 
 def main() -> int:

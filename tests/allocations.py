@@ -67,7 +67,7 @@ def frozen_graph(folder):
     graph = traced.get_concrete_function(X).graph
     (folder / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
     options = {"recompute": "auto", "memory_budget": 1000, "trace_file": folder / "trace.json"}
-    return run_file(folder / "m.pb", X, network(X, WEIGHTS), **options)
+    return run_file(folder / "m.pb", X, network(X, WEIGHTS), outputs=["Identity"], **options)
 
 
 def onnx_file(folder):
@@ -131,6 +131,6 @@ def sweep(trial):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", spotweld.SpotweldWarning)
     for prepare in (saved_model, frozen_graph, onnx_file, plug_in):
-        if sys.argv[1:] in ([], [prepare.__name__]):
+        if prepare.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder:
                 print(f"{prepare.__name__}: {sweep(prepare(Path(folder)))} requests", flush=True)

@@ -331,6 +331,14 @@ static bool crowd_works(crowd *c, void (*meanwhile)(crowd *c))
            variable_is(c->session, VECTOR("total", 2 * (float)c->steps));
 }
 
+/* ThreadSanitizer ends a child whose new thread gets the address of one that the fork left behind.
+ */
+#ifdef __SANITIZE_THREAD__
+enum { FOLLOWS_FORKS = false };
+#else
+enum { FOLLOWS_FORKS = true };
+#endif
+
 static void fork_often(crowd *c)
 {
     for (int i = 0; i < 3; i++) {
@@ -353,7 +361,8 @@ static void test_threads_and_forks(mem_arena *arena)
     c.counter = hand_over(c.session, counter(0));
     c.product = hand_over(c.session, product(arena));
     CHECK(crowd_works(&c, NULL), "%d wrong", c.wrong);
-    CHECK(crowd_works(&c, fork_often), "%d wrong", c.wrong);
+    if (FOLLOWS_FORKS)
+        CHECK(crowd_works(&c, fork_often), "%d wrong", c.wrong);
 }
 
 /* The sanitizers see to leaks. */
