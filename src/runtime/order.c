@@ -159,6 +159,8 @@ static void wait_for_uses(orderer *o, const use_list *earlier, use *late, bool o
 {
     int oldest = late->stage - o->binding->graph.window;
 
+    if (!earlier->at)
+        return;
     for (int i = count_before(earlier, late->stage) - 1; i >= 0 && earlier->at[i].stage >= oldest;
          i--) {
         use *early = &earlier->at[i];
