@@ -300,16 +300,64 @@ int64_t sym_floor_div(int64_t a, int64_t b)
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-int64_t sym_eval(const sym *s, const int64_t *symbols)
+/* Multiplied out, a small value can have huge terms, as the square of a difference has. A sum that
+ * wraps is still exact if its value fits, and a rough one tells whether that may be so. */
+static __int128_t evaluate_wide(const sym *s, const int64_t *symbols)
 {
-    if (sym_is_const(s) || (!symbols && s->kind != SYM_POLYNOMIAL))
+    const __int128_t largest = (__int128_t)1 << 126;
+
+    if (sym_is_const(s) || s->kind == SYM_SYMBOL || s->kind == SYM_VARIABLE)
+        return sym_eval(s, symbols);
+    if (s->kind != SYM_POLYNOMIAL) {
+        __int128_t a = evaluate_wide(s->a, symbols), b = evaluate_wide(s->b, symbols);
+        if (s->kind == SYM_DIV)
+            return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
+        return (a < b) == (s->kind == SYM_MIN) ? a : b;
+    }
+
+    __uint128_t sum = 0;
+    long double rough = 0, doubt = 0;
+    for (int i = 0; i < s->term_count; i++) {
+        __uint128_t product = (__uint128_t)s->terms[i].coefficient;
+        long double rough_product = (long double)s->terms[i].coefficient;
+        for (int j = 0; j < s->terms[i].degree; j++) {
+            __int128_t factor = evaluate_wide(s->terms[i].atom[j], symbols);
+            product *= (__uint128_t)factor;
+            rough_product *= (long double)factor;
+        }
+        sum += product;
+        rough += rough_product;
+        doubt += fabsl(rough_product) * 0x1p-48L;
+    }
+
+    __int128_t exact = (__int128_t)sum;
+    if (fabsl(rough) - doubt > (long double)largest || exact > largest || exact < -largest)
+        return rough < 0 ? -largest : largest;
+    return exact;
+}
+
+int64_t sym_eval_wide(const sym *s, const int64_t *symbols)
+{
+    __int128_t value = evaluate_wide(s, symbols);
+
+    return value > INT64_MAX ? INT64_MAX : value < INT64_MIN ? INT64_MIN : (int64_t)value;
+}
+
+static int64_t evaluate(const sym *s, const int64_t *symbols, bool *overflows)
+{
+    if (sym_is_const(s))
         return s->hint;
     if (s->kind == SYM_SYMBOL)
-        return symbols[s->number];
+        return symbols ? symbols[s->number] : s->hint;
     if (s->kind == SYM_VARIABLE)
         return 0;
+    if (!symbols && s->kind != SYM_POLYNOMIAL) {
+        *overflows |= s->hint == INT64_MIN || s->hint == INT64_MAX;
+        return s->hint;
+    }
     if (s->kind != SYM_POLYNOMIAL) {
-        int64_t a = sym_eval(s->a, symbols), b = sym_eval(s->b, symbols);
+        int64_t a = evaluate(s->a, symbols, overflows), b = evaluate(s->b, symbols, overflows);
+        *overflows |= a == INT64_MIN;
         return s->kind == SYM_DIV ? sym_floor_div(a, b) : (a < b) == (s->kind == SYM_MIN) ? a : b;
     }
 
@@ -317,12 +365,18 @@ int64_t sym_eval(const sym *s, const int64_t *symbols)
     for (int i = 0; i < s->term_count; i++) {
         int64_t product = s->terms[i].coefficient;
         for (int j = 0; j < s->terms[i].degree; j++) {
-            int64_t factor = sym_eval(s->terms[i].atom[j], symbols), before = product;
-            if (__builtin_mul_overflow(before, factor, &product))
-                product = (before < 0) == (factor < 0) ? INT64_MAX : INT64_MIN;
+            int64_t factor = evaluate(s->terms[i].atom[j], symbols, overflows);
+            *overflows |= __builtin_mul_overflow(product, factor, &product);
         }
-        if (__builtin_add_overflow(sum, product, &sum))
-            sum = product > 0 ? INT64_MAX : INT64_MIN;
+        *overflows |= __builtin_add_overflow(sum, product, &sum);
     }
     return sum;
+}
+
+int64_t sym_eval(const sym *s, const int64_t *symbols)
+{
+    bool overflows = false;
+    int64_t value = evaluate(s, symbols, &overflows);
+
+    return overflows ? sym_eval_wide(s, symbols) : value;
 }

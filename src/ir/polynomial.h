@@ -20,4 +20,7 @@ sym_term sym_common_factor(const sym_term *a, const sym_term *b);
 
 int64_t sym_floor_div(int64_t a, int64_t b);
 
+/* sym_eval by the slow way, on which no operand saturates at 64 bits. s may be a draft. */
+int64_t sym_eval_wide(const sym *s, const int64_t *symbols);
+
 #endif

@@ -120,11 +120,18 @@ static bool is_below(const sym *a, const sym *limit)
     return sym_known_le(sym_const(a->table, 0), a) && sym_known_le(a, sym_plus(limit, -1));
 }
 
+static bool is_saturated(const sym *s)
+{
+    return s->hint == INT64_MIN || s->hint == INT64_MAX;
+}
+
 static const sym *quotient_atom(const sym *a, const sym *b)
 {
     sym draft = {SYM_DIV, .hint = sym_floor_div(a->hint, b->hint), INT64_MIN, INT64_MAX, .a = a, b};
     int64_t least = base_max(b->low, 1);
 
+    if (is_saturated(a) || is_saturated(b))
+        draft.hint = sym_eval_wide(&draft, NULL);
     draft.variables = a->variables | b->variables;
     if (b->low >= 0 || divides_by_positive(a, b)) {
         if (a->low != INT64_MIN)

@@ -124,7 +124,8 @@ void sym_add_same(int number, const sym *same);
 const sym *sym_resolve(const sym *s);
 
 /* symbols has a value for each of table->symbols, or is NULL for the hints. These two do not raise,
- * are safe on any thread once the table is complete, and saturate on overflow. */
+ * are safe on any thread once the table is complete, and saturate if the value overflows,
+ * though not if only its terms do. */
 int64_t sym_eval(const sym *s, const int64_t *symbols);
 bool sym_guards_hold(const sym_table *t, const int64_t *symbols);
 

@@ -1,5 +1,8 @@
-/* Symbolic sizes against plain integer arithmetic, on random expressions. */
+/* Symbolic sizes against plain integer arithmetic, on random expressions. With an argument, it runs
+ * so many rounds. */
 #include "graphs.h"
+
+#include <stdlib.h>
 
 /* Two dimensions, an element, and two variables whose limits are the dimensions. */
 enum { SYMBOLS = 3, LEAVES = 5, POINTS = 24, ROUNDS = 1500 };
@@ -177,6 +180,96 @@ static void check_questions(mem_arena *arena)
     }
 }
 
+enum { LARGE_SYMBOLS = 4 }; /* Two dimensions and two elements. */
+
+/* Near a power of two, so that differences are often small. */
+static int64_t large_value(bool is_dimension, int power)
+{
+    int64_t value = (INT64_C(1) << (graphs_random(4) ? power : 2)) - 1 - graphs_random(3);
+
+    if (is_dimension)
+        return value < INT32_MAX ? value : INT32_MAX - graphs_random(3);
+    return graphs_random(4) ? value : -value;
+}
+
+/* A point at which a step leaves 61 bits gets this, as the tracing of tensors gives up there. */
+static const int64_t too_large = INT64_MIN;
+
+static sample large_expression(const world *w, int depth)
+{
+    static const sym *(*const ops[])(const sym *, const sym *) = {
+        sym_add, sym_sub, sym_sub, sym_sub, sym_mul, sym_mul, sym_min, sym_max, sym_div, sym_mod};
+
+    if (depth == 0)
+        return leaf(w, LARGE_SYMBOLS);
+
+    int64_t op = graphs_random(BASE_COUNT(ops));
+    sample a = large_expression(w, depth - 1);
+    sample b = large_expression(w, (int)graphs_random(depth));
+    sample x = {ops[op](a.s, b.s)};
+    for (int p = 0; p < POINTS; p++) {
+        __int128_t u = a.at[p], v = b.at[p], rest = v ? (u % v + v) % v : u;
+        const __int128_t results[] = {u + v,         u - v,         u - v,
+                                      u - v,         u * v,         u * v,
+                                      u < v ? u : v, u > v ? u : v, v ? (u - rest) / v : 0,
+                                      rest};
+        bool fits = u != too_large && v != too_large && results[op] < INT64_C(1) << 61 &&
+                    results[op] > -(INT64_C(1) << 61);
+
+        x.at[p] = fits ? (int64_t)results[op] : too_large;
+    }
+    return x;
+}
+
+static int large_points;
+
+/* Multiplied out, the terms overflow where the value as it was written does not. */
+static void check_large_values(mem_arena *arena)
+{
+    world w = {sym_table_new(arena)};
+
+    for (int p = 0; p < POINTS; p++)
+        for (int i = 0, power = 2 + (int)graphs_random(59); i < LARGE_SYMBOLS; i++)
+            w.point[p][i] = large_value(i < 2, power);
+    for (int i = 0; i < LARGE_SYMBOLS; i++)
+        w.leaf[i] = (i < 2 ? sym_dimension : sym_element)(w.table, i, 0, w.point[0][i]);
+
+    sample x = large_expression(&w, 3);
+    CHECK(x.at[0] == too_large || x.s->hint == x.at[0], "the hint of %s", text_of(x.s));
+    for (int p = 0; p < POINTS; p++) {
+        if (x.at[p] == too_large || !sym_guards_hold(w.table, w.point[p]))
+            continue;
+        CHECK(sym_eval(x.s, w.point[p]) == x.at[p], "%s at %lld, %lld, %lld, %lld", text_of(x.s),
+              (long long)w.point[p][0], (long long)w.point[p][1], (long long)w.point[p][2],
+              (long long)w.point[p][3]);
+        CHECK(x.s->low <= x.at[p] && x.at[p] <= x.s->high, "the range of %s", text_of(x.s));
+        large_points++;
+    }
+}
+
+/* Dumps and golden files carry sizes as text. */
+static void check_text_and_ceilings(mem_arena *arena)
+{
+    world w = new_world(arena);
+    sample a = expression(&w, SYMBOLS, 3), b = expression(&w, 2, 1);
+    const char *text =
+        mem_format(arena,
+                   "symbol s0 = input 0 axis 0 hint 2\nsymbol s1 = input 0 axis 1 hint 3\n"
+                   "symbol s2 = input 1 element 0 hint 4\n"
+                   "graph {\n%%0 = sizes {dtype=i64, shape=<>, values=<%s>}\nreturn %%0\n}",
+                   text_of(a.s));
+    const ir_graph *g = graphs_parse(arena, text);
+    const sym *read = ir_need_attr(g->outputs.at[0], "values", IR_ATTR_SIZES)->sizes[0];
+    const sym *ceiling = sym_ceil_div(a.s, b.s);
+
+    for (int p = 0; p < POINTS; p++) {
+        CHECK(!sym_guards_hold(read->table, w.point[p]) || sym_eval(read, w.point[p]) == a.at[p],
+              "%s reads as %s", text_of(a.s), text_of(read));
+        CHECK(b.at[p] <= 0 || sym_eval(ceiling, w.point[p]) == -floor_div(-a.at[p], b.at[p]), "%s",
+              text_of(ceiling));
+    }
+}
+
 static void test_reshaped_indices_simplify(mem_arena *arena)
 {
     world w = new_world(arena);
@@ -202,16 +295,27 @@ static void test_edges(mem_arena *arena)
     CHECK(!sym_guards_hold(t, (int64_t[]){1, 5}), "the empty dimension is guarded");
     CHECK(!sym_guards_hold(t, (int64_t[]){0, 0}), "so is that the other is not empty");
     CHECK(sym_eval(cube, (int64_t[]){0, INT32_MAX}) == INT64_MAX, "evaluation saturates");
+    CHECK(sym_eval(sym_mul(cube, cube), (int64_t[]){0, INT32_MAX}) == INT64_MAX, "and so it stays");
+
+    const sym *late = sym_element(t, 1, 0, 1700000000003),
+              *early = sym_element(t, 1, 1, 1700000000000);
+    const sym *gap = sym_sub(late, early);
+    CHECK(sym_mul(gap, gap)->hint == 9, "terms that overflow cancel");
     CHECK(sym_ask_value(n) == 5 && sym_is(sym_resolve(cube), 125), "a pinned symbol resolves");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    for (int i = 0; i < ROUNDS && !check_failures; i++) {
+    int rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : ROUNDS;
+
+    for (int i = 0; i < rounds && !check_failures; i++) {
         RUN(check_arithmetic);
         RUN(check_questions);
+        RUN(check_large_values);
+        RUN(check_text_and_ceilings);
     }
-    CHECK(proofs > ROUNDS / 20, "only %d proofs", proofs);
+    CHECK(large_points > rounds * POINTS / 2, "only %d large points", large_points);
+    CHECK(proofs > rounds / 20, "only %d proofs", proofs);
     RUN(test_reshaped_indices_simplify);
     RUN(test_edges);
     return DONE;
