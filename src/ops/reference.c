@@ -274,6 +274,10 @@ static void reduce(const step *s)
     ir_tensor x = converted(s->arena, s->in, wide), total = like(s->arena, &s->out, wide);
     int64_t stride[IR_MAX_RANK] = {0}, count = ir_tensor_count(&x);
 
+    if (count == ir_tensor_count(&total) && !block) { /* Adding the identity would lose a -0. */
+        convert(&s->out, &x);
+        return;
+    }
     for (int64_t i = 0; i < ir_tensor_count(&total); i++)
         ops_identity(op, wide, element(&total, i));
     strides_of(&total, stride);

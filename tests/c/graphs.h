@@ -2,11 +2,13 @@
 #ifndef TESTS_GRAPHS_H
 #define TESTS_GRAPHS_H
 
+#include "base/pool.h"
 #include "check.h"
 #include "ir/text.h"
 #include "ops/reference.h"
 #include "ops/symbolic.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -19,22 +21,34 @@ static inline int64_t graphs_random(int64_t limit)
     return (int64_t)((graphs_seed >> 33) % (uint64_t)limit);
 }
 
-enum { GRAPHS_SPECIALS = 12 };
+enum { GRAPHS_SPECIALS = 20, GRAPHS_UNROUNDED_SPECIALS = 5 };
 
-/* Stores one of the values at which identities tend to break. */
+/* Stores one of the values at which identities tend to break. Of floats, the first few never make a
+ * sum depend on its order; and the last are the ends of the type, and a subnormal. */
 static inline void graphs_store_special(ir_dtype dtype, void *data, int64_t i, int64_t which)
 {
-    const double floats[GRAPHS_SPECIALS] = {0,         -0.0, 1,    -1,  NAN,  INFINITY,
-                                            -INFINITY, 0.1,  -2.5, 6e4, 3e38, 1e-3};
+    static const double ends[][2] = {[IR_F16] = {0x1p-14, 65504},
+                                     [IR_BF16] = {FLT_MIN, 0x1.fep127},
+                                     [IR_F32] = {FLT_MIN, FLT_MAX},
+                                     [IR_F64] = {DBL_MIN, DBL_MAX}};
 
     if (ir_is_float(dtype)) {
+        double least = ends[dtype][0], most = ends[dtype][1];
+        const double floats[GRAPHS_SPECIALS] = {
+            0,    -0.0, NAN,    INFINITY, -INFINITY,    1,    -1,    0.1, -2.5, 6e4, 3e9,
+            1e-3, -0.5, 0x1p14, least,    -1.5 * least, most, -most, 0,   -0.0};
+
         ir_store_float(dtype, data, i, floats[which]);
+        ((uint8_t *)data)[i * ir_dtype_size(dtype)] |= which >= GRAPHS_SPECIALS - 2;
         return;
     }
 
-    int64_t low = ops_lowest(dtype), high = ops_highest(dtype);
-    const int64_t integers[GRAPHS_SPECIALS] = {0,  1,  -1,  2,       3,    -7,
-                                               64, 99, low, low + 1, high, high - 1};
+    int64_t low = ops_lowest(dtype), high = dtype == IR_U64 ? -1 : ops_highest(dtype);
+    int64_t half = INT64_C(1) << 4 * ir_dtype_size(dtype),
+            top = (int64_t)((uint64_t)half * (uint64_t)(half / 2));
+    const int64_t integers[GRAPHS_SPECIALS] = {0,  1,    -1,      2,        3,        -7,  64,
+                                               99, low,  low + 1, high,     high - 1, -2,  5,
+                                               31, half, -half,   half + 1, top,      ~top};
     ir_store_integer(dtype, data, i, dtype == IR_BOOL ? which & 1 : integers[which]);
 }
 
@@ -54,6 +68,17 @@ static inline void graphs_fill(mem_arena *arena, ir_tensor *t, bool is_wild)
 
     size_t bytes = (size_t)ir_tensor_count(t) * (size_t)ir_dtype_size(t->dtype);
     t->data = memcpy((char *)mem_alloc(arena, bytes + 1, 1) + 1, t->data, bytes);
+}
+
+/* Makes a few floats zeros, infinities or NaN: so few that most sums still have none. */
+static inline void graphs_sprinkle(ir_tensor *t)
+{
+    int64_t count = ir_is_float(t->dtype) ? ir_tensor_count(t) : 0;
+
+    for (int64_t left = count ? graphs_random(3) : 0; left > 0; left--) {
+        int64_t i = graphs_random(count);
+        graphs_store_special(t->dtype, t->data, i, graphs_random(GRAPHS_UNROUNDED_SPECIALS));
+    }
 }
 
 /* Inputs for a graph with shapes, when its symbols have these values. */
@@ -90,7 +115,14 @@ static inline int64_t *graphs_bind(mem_arena *arena, const ir_graph *g, const ir
     return sym_guards_hold(sizes, symbols) ? symbols : NULL;
 }
 
-/* Without a tolerance: the same bits, but for those of a NaN. */
+static inline double graphs_flushed(const ir_tensor *t, int64_t i)
+{
+    double x = ir_load_float(t->dtype, t->data, i);
+
+    return fabs(x) < (t->dtype == IR_F64 ? DBL_MIN : FLT_MIN) ? copysign(0, x) : x;
+}
+
+/* Without a tolerance: the same bits, but for those of a NaN or a subnormal. */
 static inline bool graphs_same_tensor(const ir_tensor *a, const ir_tensor *b, double tolerance)
 {
     if (a->dtype != b->dtype || a->rank != b->rank ||
@@ -103,9 +135,9 @@ static inline bool graphs_same_tensor(const ir_tensor *a, const ir_tensor *b, do
             continue;
         }
 
-        double x = ir_load_float(a->dtype, a->data, i), y = ir_load_float(a->dtype, b->data, i);
+        double x = graphs_flushed(a, i), y = graphs_flushed(b, i);
         bool is_same = (x == y && !signbit(x) == !signbit(y)) || (isnan(x) && isnan(y));
-        if (!is_same && !(tolerance > 0 && fabs(x - y) <= tolerance * (1 + fabs(x))))
+        if (!is_same && !(tolerance > 0 && isfinite(x) && fabs(x - y) <= tolerance * (1 + fabs(x))))
             return false;
     }
     return true;
@@ -141,8 +173,11 @@ static inline graphs_verdict graphs_compare(mem_arena *arena, const ir_graph *be
     if (!a.symbols || !b.symbols)
         return GRAPHS_REFUSED;
 
+    uint64_t mode = pool_flush_subnormals();
     bool ran = error_catch(graphs_run_body, &a, &a.error);
     error_catch(graphs_run_body, &b, &b.error);
+    pool_restore_float_mode(mode);
+
     bool agree = a.error.status != SW_INTERNAL && !strcmp(a.error.message, b.error.message) &&
                  before->outputs.count == after->outputs.count;
     for (int i = 0; ran && agree && i < before->outputs.count; i++)

@@ -9,8 +9,10 @@
 #include "graphs.h"
 
 #include "ir/verify.h"
+#include "passes/flow.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
+#include "runtime/session.h"
 
 #include <glob.h>
 
@@ -21,7 +23,10 @@ typedef struct {
     const ir_graph *result;
 } golden;
 
+enum { TRIALS = 8 };
+
 static bool bless;
+static uint64_t changers; /* Bit i says that the pass of optional name i changed some graph. */
 
 static const char *heading(mem_arena *arena, const char **text, const char *name)
 {
@@ -69,7 +74,7 @@ static const char *next_word(mem_arena *arena, const char **list, const char *se
     return length ? mem_string(arena, *list - length, length) : NULL;
 }
 
-static const ir_tensor *listed_inputs(const golden *t)
+static const ir_tensor *listed_inputs(const golden *t, bool has_specials)
 {
     VEC(ir_tensor) inputs = {0};
     const char *list = t->inputs, *type;
@@ -84,6 +89,8 @@ static const ir_tensor *listed_inputs(const golden *t)
         VEC_PUSH(t->arena, &inputs,
                  is_given ? *g->nodes.at[0]->attrs->tensor
                           : *graphs_inputs(t->arena, g, NULL, false));
+        if (has_specials && !is_given)
+            graphs_sprinkle(&inputs.at[inputs.count - 1]);
     }
     return inputs.at;
 }
@@ -101,8 +108,14 @@ static const ir_graph *run_passes(const golden *t, const char *list, const ir_te
         options.skipped |= (uint64_t)!strstr(list, pass_optional_name(i)) << i;
     ir_verify(g, NULL, NULL);
     for (const char *name; (name = next_word(t->arena, &list, ", "));) {
+        const char *before = graphs_text(t->arena, g);
+
         g = pass_run_named(g->has_shapes ? g->context : variant, name, g, &options);
         ir_verify(g, NULL, NULL);
+        for (int i = PASS_FUSE_KINDS; pass_optional_name(i); i++)
+            if (!strcmp(pass_optional_name(i), name) &&
+                strcmp(before, graphs_text(t->arena, g)) != 0)
+                changers |= UINT64_C(1) << i;
     }
     return g;
 }
@@ -111,7 +124,54 @@ static void run_listed_passes(void *context)
 {
     golden *t = context;
 
-    t->result = run_passes(t, t->passes, listed_inputs(t));
+    t->result = run_passes(t, t->passes, listed_inputs(t, false));
+}
+
+static const ir_graph *parse_text(ir_context *context, void *text)
+{
+    return ir_parse(context, text, ops_find);
+}
+
+/* The interpreter has no loops, so this takes a session in which no optional pass runs. */
+static graphs_run run_in_session(mem_arena *arena, const ir_graph *g, const ir_tensor *inputs)
+{
+    graphs_run r = {.outputs = MEM_NEW(arena, ir_tensor, g->outputs.count)};
+    runtime_options options;
+    int64_t id;
+
+    runtime_options_init(&options);
+    options.level = 0;
+
+    runtime_session *session = runtime_session_new(&options, &r.error);
+    ERROR_ASSERT(session && runtime_add(session, "golden", parse_text,
+                                        (void *)graphs_text(arena, g), &id, &r.error));
+    if (runtime_run(session, id, g->inputs.count, inputs, NULL, g->outputs.count, r.outputs,
+                    &r.error))
+        for (int i = 0; i < g->outputs.count; i++)
+            mem_on_free(arena, runtime_release, r.outputs[i].data);
+    else
+        r.outputs = NULL;
+    runtime_session_free(session);
+    return r;
+}
+
+static void check_flow(const golden *t, const ir_graph *before, double tolerance)
+{
+    int ran = 0;
+
+    for (int trial = 0; trial < TRIALS; trial++) {
+        const ir_tensor *inputs = listed_inputs(t, trial > 0);
+        graphs_run a = run_in_session(t->arena, before, inputs);
+        graphs_run b = run_in_session(t->arena, t->result, inputs);
+
+        CHECK(!a.outputs == !b.outputs && (a.outputs || !strcmp(a.error.message, b.error.message)),
+              "%s: \"%s\" became \"%s\"", t->path, a.error.message, b.error.message);
+        for (int i = 0; a.outputs && b.outputs && i < before->outputs.count; i++)
+            CHECK(graphs_same_tensor(&a.outputs[i], &b.outputs[i], tolerance),
+                  "%s: output %d differs in trial %d", t->path, i, trial);
+        ran += a.outputs != NULL;
+    }
+    CHECK(ran > 0, "%s never runs to its end", t->path);
 }
 
 /* Even --bless cannot accept a graph that computes something else. */
@@ -121,26 +181,35 @@ static void check_values(const golden *t)
     double tolerance = t->options[0] ? 1e-5 : 0;
     int agreed = 0;
 
+    if (pass_has_flow(before)) {
+        check_flow(t, before, tolerance);
+        return;
+    }
     if (!before->has_shapes) {
-        const ir_tensor *inputs = listed_inputs(t);
+        const ir_tensor *hints = listed_inputs(t, false);
 
-        before = run_passes(t, "infer", inputs);
+        before = run_passes(t, "infer", hints);
         if (!after->has_shapes)
-            after = run_passes(t, mem_format(t->arena, "%s, infer", t->passes), inputs);
-        CHECK(graphs_compare(t->arena, before, after, inputs, tolerance) == GRAPHS_AGREE, "%s",
-              t->path);
+            after = run_passes(t, mem_format(t->arena, "%s, infer", t->passes), hints);
+        for (int trial = 0; trial < TRIALS; trial++)
+            CHECK(graphs_compare(t->arena, before, after, trial ? listed_inputs(t, true) : hints,
+                                 tolerance) == GRAPHS_AGREE,
+                  "%s: the values differ in trial %d", t->path, trial);
         return;
     }
 
     const sym_table *sizes = before->context->sizes;
     int64_t *symbols = MEM_NEW(t->arena, int64_t, sizes->symbols.count);
-    for (int trial = 0; trial < 8; trial++) {
+    for (int trial = 0; trial < TRIALS; trial++) {
         static const int64_t values[] = {0, 1, 2, 13};
 
         for (int i = 0; i < sizes->symbols.count; i++)
             symbols[i] = trial < 2 ? sizes->symbols.at[i].symbol->hint : values[trial / 2];
 
-        const ir_tensor *inputs = graphs_inputs(t->arena, before, symbols, trial % 2 && !tolerance);
+        ir_tensor *inputs = graphs_inputs(t->arena, before, symbols, trial % 2 && !tolerance);
+        for (int i = 0; trial % 2 && i < before->inputs.count; i++)
+            graphs_sprinkle(&inputs[i]);
+
         graphs_verdict verdict = graphs_compare(t->arena, before, after, inputs, tolerance);
         CHECK(verdict != GRAPHS_DIFFER, "%s: the values differ in trial %d", t->path, trial);
         agreed += verdict == GRAPHS_AGREE;
@@ -218,12 +287,23 @@ static void test_each_built_rule_has_a_sample(mem_arena *arena)
     }
 }
 
+static void test_each_pass_has_a_sample(mem_arena *arena)
+{
+    for (int i = PASS_FUSE_KINDS; pass_optional_name(i); i++) {
+        /* `narrow` changes values on purpose, and `chain` only marks what a binding may do. */
+        bool is_exempt = strstr("narrow chain", pass_optional_name(i));
+
+        CHECK(is_exempt || changers >> i & 1, "%s changes no golden file", pass_optional_name(i));
+    }
+}
+
 int main(int argc, char **argv)
 {
     bless = argc > 1 && strcmp(argv[1], "--bless") == 0;
     CHECK(glob("golden/*/*.ir", 0, NULL, &files) == 0, "run this in the folder tests");
     RUN(test_files);
     RUN(test_each_built_rule_has_a_sample);
+    RUN(test_each_pass_has_a_sample);
     globfree(&files);
     return DONE;
 }
