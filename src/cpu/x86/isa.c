@@ -15,14 +15,14 @@
 
 enum { GENERAL_REGISTERS = 0xffff & ~(1 << X86_RSP) };
 
-static const mir_isa avx2 = {
+const mir_isa x86_avx2 = {
     .lanes = 8,
     .bool_class = MIR_VECTOR,
     .registers = {GENERAL_REGISTERS, 0xffff, 0},
     SHARED,
 };
 
-static const mir_isa avx512 = {
+const mir_isa x86_avx512 = {
     .lanes = 16,
     .bool_class = MIR_MASK,
     .broadcasts = true,
@@ -33,11 +33,11 @@ static const mir_isa avx512 = {
 void cpu_compile_avx2(mem_arena *lasting, mem_arena *scratch, int count,
                       const vir_program *programs, kernel_code *codes)
 {
-    mir_compile(&avx2, lasting, scratch, count, programs, codes);
+    mir_compile(&x86_avx2, lasting, scratch, count, programs, codes);
 }
 
 void cpu_compile_avx512(mem_arena *lasting, mem_arena *scratch, int count,
                         const vir_program *programs, kernel_code *codes)
 {
-    mir_compile(&avx512, lasting, scratch, count, programs, codes);
+    mir_compile(&x86_avx512, lasting, scratch, count, programs, codes);
 }

@@ -33,6 +33,8 @@ enum {
     X86_FUSED = 1 << 26,   /* The opcode is that of order 132; the registers pick the order. */
 };
 
+extern const mir_isa x86_avx2, x86_avx512;
+
 static inline bool x86_has_512(const mir *m)
 {
     return m->isa->lanes == 16;
