@@ -293,7 +293,7 @@ static void run_solo(const run *r, const runtime_step *step)
 static bool run_graph(run *r, sw_error *error)
 {
     if (r->graph->rehearses)
-        return runtime_rehearse(r->binding, r->temporaries, run_graph_task, r,
+        return runtime_rehearse(r->program, r->binding, r->temporaries, run_graph_task, r,
                                 r->graph->passes.trace, error);
 
     pool_board board = pool_board_start(&r->binding->graph, r->board);

@@ -19,6 +19,7 @@ typedef struct {
 } player;
 
 typedef struct {
+    const kernel_program *program;
     const runtime_binding *binding;
     void *temporaries;
     pool_graph_task *task;
@@ -31,6 +32,13 @@ typedef struct {
     player *players;
     int64_t now;
 } rehearsal;
+
+static runtime_director *director;
+
+void runtime_direct_rehearsals(runtime_director *given)
+{
+    director = given;
+}
 
 /* Time that other processes take does not count. */
 static int64_t thread_time(void)
@@ -72,6 +80,20 @@ static void run_backwards(rehearsal *r)
              stage >= first; stage--)
             for (int task = graph->stages[stage].tasks - 1; task >= 0; task--)
                 run_with_needs(r, (pool_place){stage, task});
+}
+
+static void run_forwards(rehearsal *r, int end)
+{
+    for (int stage = 0; stage < end; stage++)
+        for (int task = 0; task < r->binding->graph.stages[stage].tasks; task++)
+            run_with_needs(r, (pool_place){stage, task});
+}
+
+static void run_led_by(rehearsal *r, pool_place lead)
+{
+    run_forwards(r, lead.stage - r->binding->graph.window);
+    run_with_needs(r, lead);
+    run_forwards(r, r->binding->graph.stage_count);
 }
 
 static void begin(rehearsal *r, int seat)
@@ -142,15 +164,19 @@ static void rehearse(void *state)
         run_backwards(r);
     /* What an earlier run left there would hide a read that comes too soon. */
     memset(r->temporaries, 0xa5, (size_t)r->binding->temporary_bytes);
-    run_backwards(r);
+    if (director)
+        run_led_by(r, director(r->program, r->binding));
+    else
+        run_backwards(r);
     if (r->spans)
         play(r);
 }
 
-bool runtime_rehearse(const runtime_binding *binding, void *temporaries, pool_graph_task *task,
-                      void *context, trace *spans, sw_error *error)
+bool runtime_rehearse(const kernel_program *program, const runtime_binding *binding,
+                      void *temporaries, pool_graph_task *task, void *context, trace *spans,
+                      sw_error *error)
 {
-    rehearsal r = {binding, temporaries, task, context, spans};
+    rehearsal r = {program, binding, temporaries, task, context, spans};
     bool ok = error_catch(rehearse, &r, error);
 
     mem_arena_free(&r.arena);

@@ -10,7 +10,15 @@
  * least times of a few such runs, as if each seat had a core and hand-overs cost nothing. That
  * leaves a "task" span for each task, on the thread -1 - seat, and a "rehearsal" span for the
  * whole. */
-bool runtime_rehearse(const runtime_binding *binding, void *temporaries, pool_graph_task *task,
-                      void *context, trace *spans, sw_error *error);
+bool runtime_rehearse(const kernel_program *program, const runtime_binding *binding,
+                      void *temporaries, pool_graph_task *task, void *context, trace *spans,
+                      sw_error *error);
+
+/* One order hides some missing needs behind others. So a test may see each binding that is
+ * rehearsed, and name the task that runs as early as it can; the rest then run in their order. */
+typedef pool_place runtime_director(const kernel_program *program, const runtime_binding *binding);
+
+/* While nothing runs. NULL ends it. */
+void runtime_direct_rehearsals(runtime_director *director);
 
 #endif

@@ -1,10 +1,13 @@
 /* Random graphs of primitives, fused and emitted, against the reference interpreter. The values are
- * integers, so that any order of summing gives the same bits. Arguments: first seed, count. */
+ * integers, so that any order of summing gives the same bits. Arguments: first seed, count, and how
+ * many tasks of a rehearsal go first in turn. */
 #include "check.h"
 #include "cpu/cpu.h"
+#include "lifetimes.h"
 #include "ops/formats.h"
 #include "ops/lower.h"
 #include "runtime/census.h"
+#include "runtime/rehearse.h"
 #include "runtime/session.h"
 
 #include <stdlib.h>
@@ -321,6 +324,7 @@ typedef struct {
     runtime_session *session;
     int64_t id;
     char name[64];
+    bool rehearses;
 } engine;
 
 enum { REHEARSES = 1, CHAINS = 2 };
@@ -331,7 +335,7 @@ static engine start(int seed, const char *isa, const char *level, const char *th
     static const int offers[][INPUTS] = {{0, 1, 2}, {1, 2, 0}, {2, 0, 1}};
     runtime_options options;
     sw_error error;
-    engine e = {0};
+    engine e = {.rehearses = manner & REHEARSES};
     bool is_lean = seed % 4 == 1;
 
     snprintf(e.name, sizeof e.name, "seed %d, %s, level %s", seed, isa, level);
@@ -378,32 +382,65 @@ static bool is_input(const ir_tensor *inputs, const void *data)
     return false;
 }
 
-static void compare(mem_arena *arena, const engine *engines, int count, const ir_tensor *given)
+/* Runs the engine on a copy of the inputs, which it may overwrite. The first gives `want`. */
+static void run_engine(const engine *e, const ir_tensor *given, ir_tensor *want, bool is_first)
+{
+    ir_tensor own[OUTPUTS] = {0}, *got = is_first ? want : own, inputs[INPUTS];
+    mem_arena arena = {0};
+    sw_error error;
+
+    for (int i = 0; i < INPUTS; i++) {
+        inputs[i] = given[i];
+        inputs[i].data =
+            mem_copy(&arena, given[i].data, (size_t)ir_tensor_count(&given[i]) * sizeof(int32_t));
+    }
+
+    bool ran = runtime_run(e->session, e->id, INPUTS, inputs, NULL, OUTPUTS, got, &error);
+    CHECK(ran, "%s: %s", e->name, error.message);
+    for (int i = 0; ran && !is_first && i < OUTPUTS; i++) {
+        size_t bytes = (size_t)ir_tensor_count(&own[i]) * sizeof(int32_t);
+        CHECK(want[i].data && !memcmp(want[i].dim, own[i].dim, sizeof own->dim) &&
+                  !memcmp(want[i].data, own[i].data, bytes),
+              "%s: output %d for sizes %d and %d", e->name, i, (int)inputs->dim[0],
+              (int)inputs->dim[1]);
+        memset(own[i].data, 0xa5, bytes); /* The next run gets this buffer. */
+        if (is_input(inputs, own[i].data))
+            overwrites++;
+        else
+            runtime_release(own[i].data);
+    }
+    mem_arena_free(&arena);
+}
+
+static int most_leads = 3, lead, task_count, led_runs;
+
+static pool_place choose_lead(const kernel_program *program, const runtime_binding *binding)
+{
+    const pool_stage *stages = binding->graph.stages;
+    pool_place place = {0};
+
+    if (!task_count) {
+        check_lifetimes(program, binding);
+        for (int i = 0; i < binding->graph.stage_count; i++)
+            task_count += stages[i].tasks;
+    }
+    place.task = task_count <= most_leads ? lead : (int)((int64_t)++led_runs * 7919 % task_count);
+    for (; place.task >= stages[place.stage].tasks; place.stage++)
+        place.task -= stages[place.stage].tasks;
+    return place;
+}
+
+static void compare(const engine *engines, int count, const ir_tensor *given)
 {
     ir_tensor want[OUTPUTS] = {0};
 
     for (const engine *e = engines; e < engines + count; e++) {
-        ir_tensor own[OUTPUTS] = {0}, *got = e == engines ? want : own, inputs[INPUTS];
-        for (int i = 0; i < INPUTS; i++) {
-            inputs[i] = given[i];
-            inputs[i].data = mem_copy(arena, given[i].data,
-                                      (size_t)ir_tensor_count(&given[i]) * sizeof(int32_t));
-        }
-
-        sw_error error;
-        bool ran = runtime_run(e->session, e->id, INPUTS, inputs, NULL, OUTPUTS, got, &error);
-        CHECK(ran, "%s: %s", e->name, error.message);
-        for (int i = 0; ran && got == own && i < OUTPUTS; i++) {
-            size_t bytes = (size_t)ir_tensor_count(&own[i]) * sizeof(int32_t);
-            CHECK(want[i].data && !memcmp(want[i].dim, own[i].dim, sizeof own->dim) &&
-                      !memcmp(want[i].data, own[i].data, bytes),
-                  "%s: output %d for sizes %d and %d", e->name, i, (int)inputs->dim[0],
-                  (int)inputs->dim[1]);
-            if (is_input(inputs, own[i].data))
-                overwrites++;
-            else
-                runtime_release(own[i].data);
-        }
+        run_engine(e, given, want, e == engines);
+        runtime_direct_rehearsals(choose_lead);
+        lead = task_count = 0;
+        for (; e->rehearses && (!lead || lead < base_min(task_count, most_leads)); lead++)
+            run_engine(e, given, want, false);
+        runtime_direct_rehearsals(NULL);
     }
     for (int i = 0; i < OUTPUTS; i++)
         runtime_release(want[i].data);
@@ -436,12 +473,13 @@ static void random_graphs(mem_arena *arena)
         for (int call = 0; call < 3; call++) {
             ir_tensor inputs[INPUTS];
             make_inputs(arena, &random, inputs);
-            compare(arena, engines, count, inputs);
+            compare(engines, count, inputs);
             mem_arena_free(arena);
         }
         while (count--)
             runtime_session_free(engines[count].session);
     }
+    CHECK(lifetimes_shared > 0 || seed_count < 100, "no temporaries shared their bytes");
     CHECK(overwrites > 0 || seed_count < 100, "no output took an input's place");
 }
 
@@ -460,7 +498,9 @@ static void every_kind_of_chain_was_reached(mem_arena *arena)
 
 int main(int argc, char **argv)
 {
-    if (argc == 3) {
+    if (argc == 4)
+        most_leads = (int)strtol(argv[3], NULL, 10);
+    if (argc >= 3) {
         first_seed = (int)strtol(argv[1], NULL, 10);
         seed_count = (int)strtol(argv[2], NULL, 10);
     }
