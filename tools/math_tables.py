@@ -41,6 +41,7 @@ class Target:
     high: Real
     is_one_at_zero: bool = True
     crowding: int = 1  # Above 1, moves the samples towards `low`.
+    is_share: bool = False  # It is fitted as P / (x P + Q), with a Q that is 0 at `high`.
 
     def samples(self) -> list[Real]:
         steps = [(1 - mp.cospi(mp.mpf(2 * i + 1) / (2 * POINTS))) / 2 for i in range(POINTS)]
@@ -52,11 +53,15 @@ class Fit:
 
     def __init__(self, target: Target, above: int, below: int) -> None:
         self.above = above
+        self.is_share = target.is_share
         self.xs = target.samples()
         self.ys = [target.function(x) for x in self.xs]
+        if target.is_share:
+            self.xs[-1], self.ys[-1] = target.high, 1 / target.high
         # P / y - Q is linear in the unknowns, and is Q times the relative error.
         self.columns = [
-            [x**k / y for x, y in zip(self.xs, self.ys, strict=True)] for k in range(above + 1)
+            [x**k * (1 / y - x * self.is_share) for x, y in zip(self.xs, self.ys, strict=True)]
+            for k in range(above + 1)
         ] + [[-(x**k) for x in self.xs] for k in range(1, below + 1)]
         self.powers = [*range(above + 1), *range(1, below + 1)]
         self.values = [mp.zero] * len(self.columns)
@@ -71,14 +76,19 @@ class Fit:
     def denominator(self) -> list[Real]:
         return [mp.one, *self.values[self.above + 1 :]]
 
-    def errors(self) -> list[Real]:
+    def divisors(self) -> list[Real]:
         p, q = self.numerator()[::-1], self.denominator()[::-1]
-        pairs = zip(self.xs, self.ys, strict=True)
-        return [abs(mp.polyval(p, x) / mp.polyval(q, x) / y - 1) for x, y in pairs]
+        return [mp.polyval(q, x) + (x * mp.polyval(p, x) if self.is_share else 0) for x in self.xs]
+
+    def errors(self) -> list[Real]:
+        p = self.numerator()[::-1]
+        points = zip(self.xs, self.ys, self.divisors(), strict=True)
+        return [abs(mp.polyval(p, x) / divisor / y - 1) for x, y, divisor in points]
 
     def solve(self) -> None:
-        q = self.denominator()[::-1]
-        scales = [w / mp.polyval(q, x) ** 2 for w, x in zip(self.weights, self.xs, strict=True)]
+        scales = [w / q**2 for w, q in zip(self.weights, self.divisors(), strict=True)]
+        if self.is_share:
+            scales[-1] = max(scales) * 1e6
         fixed = [k for k in range(len(self.values)) if k not in self.free]
         rest = [
             1 - mp.fdot((self.values[k], self.columns[k][i]) for k in fixed) for i in range(POINTS)
@@ -138,7 +148,7 @@ MANTISSA = (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1)
 def print_format(name: str, bits: int, exponent_bits: int, degrees: dict[str, Any]) -> None:
     bias = 2 ** (exponent_bits - 1) - 1
     short_ln2 = rounded(mp.ln2, bits - exponent_bits)
-    erf_end = rounded(mp.erfinv(1 - mp.mpf(2) ** -(bits + 1)) ** 2, 8)
+    erf_end = rounded(mp.erfinv(1 - mp.mpf(2) ** -(bits + 1)), 8)
     targets = {
         "exp": Target(mp.exp, -HALF_STEP, 2 * HALF_STEP),
         "expm1": Target(over_x(mp.expm1), -HALF_STEP, 2 * HALF_STEP),
@@ -149,7 +159,7 @@ def print_format(name: str, bits: int, exponent_bits: int, degrees: dict[str, An
         "asin": Target(odd(mp.asin), 0, 0.25),
         "atan": Target(odd(mp.atan), 0, 1),
         "gauss": Target(lambda r: 2 ** (-r / short_ln2), -HALF_STEP, HALF_STEP),
-        "erf": Target(odd(mp.erf), 0, erf_end, is_one_at_zero=False),
+        "erf": Target(over_x(mp.erf), 0, erf_end, is_one_at_zero=False, is_share=True),
         "erfc": Target(
             lambda x: mp.erfc(x) * 2 ** (x * x / short_ln2),
             0,
@@ -180,7 +190,7 @@ def main() -> None:
         "asin": 5,
         "atan": 8,
     }
-    single |= {"gauss": 5, "erf": (5, 5), "erfc": (4, 4)}
+    single |= {"gauss": 5, "erf": (7, 5), "erfc": (4, 4)}
     print_format("kernel_tables_f32", 24, 8, single)
     double = {
         "exp": 12,
@@ -191,7 +201,7 @@ def main() -> None:
         "cos": 7,
         "asin": 12,
     }
-    double |= {"atan": 20, "gauss": 11, "erf": (12, 12), "erfc": (10, 11)}
+    double |= {"atan": 20, "gauss": 11, "erf": (24, 9), "erfc": (10, 11)}
     print_format("kernel_tables_f64", 53, 11, double)
 
     log2 = Target(lambda f: mp.log1p(f) / f / mp.ln2, *MANTISSA, is_one_at_zero=False)

@@ -51,24 +51,24 @@ static double from_single(uint64_t bits)
     return (single_lane){(uint32_t)bits}.value;
 }
 
-/* Defines a vir_helper for each float type, from an expression in the doubles x and y. */
-#define HELPERS(name, expression)                                                                  \
-    static double name##_value(double x, double y)                                                 \
+/* Defines a vir_helper for each float type, from expressions in the doubles x and y. */
+#define TYPED_HELPERS(name, for_single, for_double)                                                \
+    static uint64_t name##_single(uint64_t x_bits, uint64_t y_bits)                                \
     {                                                                                              \
-        return expression;                                                                         \
+        double x = from_single(x_bits), y = from_single(y_bits);                                   \
+        return (void)y, (single_lane){.value = (float)(for_single)}.bits;                          \
     }                                                                                              \
-    static uint64_t name##_single(uint64_t x, uint64_t y)                                          \
+    static uint64_t name##_double(uint64_t x_bits, uint64_t y_bits)                                \
     {                                                                                              \
-        return (single_lane){.value = (float)name##_value(from_single(x), from_single(y))}.bits;   \
-    }                                                                                              \
-    static uint64_t name##_double(uint64_t x, uint64_t y)                                          \
-    {                                                                                              \
-        return (double_lane){.value = name##_value(from_double(x), from_double(y))}.bits;          \
+        double x = from_double(x_bits), y = from_double(y_bits);                                   \
+        return (void)y, (double_lane){.value = (for_double)}.bits;                                 \
     }
+#define HELPERS(name, expression) TYPED_HELPERS(name, expression, expression)
 
-HELPERS(sin, sin(x))
-HELPERS(cos, cos(x))
-HELPERS(tan, tan(x))
+/* The float32 functions reduce a huge angle several times faster. */
+TYPED_HELPERS(sin, sinf((float)x), sin(x))
+TYPED_HELPERS(cos, cosf((float)x), cos(x))
+TYPED_HELPERS(tan, tanf((float)x), tan(x))
 HELPERS(fmod, fmod(x, y))
 HELPERS(pow, pow(x, y))
 HELPERS(lgamma, ops_lgamma(x))

@@ -115,20 +115,25 @@ vir_ref kernel_tanh(vir_builder *b, vir_ref x)
     return with_sign_of(b, divide(b, h, op_real(b, VIR_ADD, h, 1)), x);
 }
 
+/* h / (h + rest), in which the two stand as erf to erfc. Their rounding errors fade as the result
+ * nears 1, and those of a plain ratio would not. */
+vir_ref kernel_erf(vir_builder *b, vir_ref x)
+{
+    const kernel_math_tables *t = kernel_tables_for(b, x);
+    vir_ref size = at_most(b, absolute(b, x), t->erf_end);
+    vir_ref h = mul(b, kernel_horner(b, &t->erf.above, 0, 1, size), size);
+    vir_ref rest = kernel_horner(b, &t->erf.below, 0, 1, size);
+
+    if (is_wide(b, x)) /* No float32 needs this to stay within 1. */
+        rest = at_least(b, rest, 0);
+    return with_sign_of(b, divide(b, h, add(b, h, rest)), x);
+}
+
 static vir_ref ratio(vir_builder *b, const kernel_ratio *r, vir_ref x)
 {
     vir_ref above = kernel_horner(b, &r->above, 0, 1, x);
 
     return divide(b, above, kernel_horner(b, &r->below, 0, 1, x));
-}
-
-/* Past the end of the fit the product keeps growing with x, and the clamp makes it exactly 1. */
-vir_ref kernel_erf(vir_builder *b, vir_ref x)
-{
-    const kernel_math_tables *t = kernel_tables_for(b, x);
-    vir_ref y = mul(b, x, ratio(b, &t->erf, at_most(b, mul(b, x, x), t->erf_end)));
-
-    return at_least(b, at_most(b, y, 1), -1);
 }
 
 /* A Gaussian times a ratio. Rounding x^2 would cost the tail its relative accuracy, so the rest is

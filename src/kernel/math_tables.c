@@ -7,7 +7,7 @@ const kernel_math_tables kernel_tables_f32 = {
     .ln2 = {0x1.62e43p-1, -0x1.05c61p-29},
     .half_pi = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
     .short_ln2 = 0x1.62e4p-1,
-    .erf_end = 0x1.ecp+3,
+    .erf_end = 0x1.f6p+1,
 
     /* Relative error 3.8e-08. */
     .exp = {7,
@@ -47,13 +47,13 @@ const kernel_math_tables kernel_tables_f32 = {
     .gauss = {6,
               {0x1p+0, -0x1.00001ep+0, 0x1.fffe4ep-2, -0x1.555abp-3, 0x1.573bdp-5, -0x1.0fc302p-7}},
 
-    /* Relative error 5.3e-08. */
-    .erf = {{6,
-             {0x1.20dd74p+0, 0x1.87ca2ep-3, 0x1.b1126ep-5, 0x1.f295dap-9, 0x1.2b97ep-12,
-              0x1.1225eep-19}},
+    /* Relative error 8.0e-08. */
+    .erf = {{8,
+             {0x1.20dd74p+0, -0x1.1725f4p-2, 0x1.5b5a62p-3, 0x1.79e7f2p-5, 0x1.93539cp-7,
+              0x1.df741cp-8, -0x1.2360a8p-12, 0x1.ab3eb6p-10}},
             {6,
-             {0x1p+0, 0x1.017848p-1, 0x1.d4e72ep-4, 0x1.ed013cp-7, 0x1.332e26p-10,
-              0x1.3f407ep-15}}},
+             {0x1p+0, -0x1.5eb6d2p+0, 0x1.83452ap-1, -0x1.ae8912p-3, 0x1.e1818ep-6,
+              -0x1.b10db4p-10}}},
 
     /* Relative error 1.0e-07. */
     .erfc = {{5, {0x1p+0, 0x1.db4f72p-1, 0x1.a0f9a6p-2, 0x1.2ffc82p-4, 0x1.04dfc4p-17}},
@@ -66,7 +66,7 @@ const kernel_math_tables kernel_tables_f64 = {
     .ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56},
     .half_pi = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
     .short_ln2 = 0x1.62e42fefa38p-1,
-    .erf_end = 0x1.18p+5,
+    .erf_end = 0x1.7ap+2,
 
     /* Relative error 1.3e-17. */
     .exp = {13,
@@ -162,18 +162,20 @@ const kernel_math_tables kernel_tables_f64 = {
                -0x1.a01a01cf18667p-13, 0x1.a019969c778a6p-16, -0x1.71dde26bc3cbp-19,
                0x1.28b040e7ae548p-22, -0x1.af52983802085p-26}},
 
-    /* Relative error 2.9e-17. */
-    .erf = {{13,
-             {0x1.20dd750429b6dp+0, 0x1.c25e30dd661a9p-3, 0x1.0ea46ded7d994p-4,
-              0x1.c2911c3f2340ap-8, 0x1.bfef0c23725c3p-11, 0x1.dc514f278f236p-15,
-              0x1.052c4520a44ep-18, 0x1.6abff94d98ec8p-23, 0x1.cf75659369548p-28,
-              0x1.791df9ba3c686p-33, 0x1.d5f65e3402f9bp-39, 0x1.9353805e9079fp-46,
-              0x1.246758eada20ap-56}},
-            {13,
-             {0x1p+0, 0x1.0e72dee900652p-1, 0x1.13b9397366e97p-3, 0x1.67bf8b99980fcp-6,
-              0x1.4f93418ff8decp-9, 0x1.d9222d6794244p-13, 0x1.035f3ddca0503p-16,
-              0x1.bf0f2b20a1a27p-21, 0x1.2d1ee3fe1b7abp-25, 0x1.3452917f69fb3p-30,
-              0x1.bfcadadd91956p-36, 0x1.76ef9c638d62ep-42, 0x1.00f35d2617d11p-50}}},
+    /* Relative error 9.8e-17. */
+    .erf = {{25, {0x1.20dd750429b6dp+0,   -0x1.08117973cc372p-1,  0x1.396c1c0d2ad52p-2,
+                  -0x1.57613bedc2c85p-8,  0x1.3303d3d1a821fp-6,   0x1.f630147f6511bp-9,
+                  0x1.12d424dbad11cp-8,   0x1.2bd6a511c81c1p-12,  0x1.c439bd8096af7p-13,
+                  0x1.cb384e801af7ep-13,  -0x1.2c59da42c3904p-15, 0x1.5d22f44736fe8p-15,
+                  -0x1.3fbab59554fc9p-15, 0x1.af80cfc6411dp-15,   -0x1.9c0d3dc59ebd6p-15,
+                  0x1.374c0bf9326aep-15,  -0x1.738e89dd3ee6ep-16, 0x1.63ce76c4b5ab5p-17,
+                  -0x1.0fb40ae3db309p-18, 0x1.477b3e04d8d6dp-20,  -0x1.30d0b848c0deap-22,
+                  0x1.a7c43cc9925efp-25,  -0x1.9f0cebaa3e5e7p-28, 0x1.00a59adc01791p-31,
+                  -0x1.2ea26ec175234p-36}},
+            {10,
+             {0x1p+0, -0x1.95e0949c6c815p+0, 0x1.1eceebb44ec87p+0, -0x1.da31862013488p-2,
+              0x1.f95839c18d345p-4, -0x1.67f3a7d5b6449p-6, 0x1.56b39e5ccf0a9p-9,
+              -0x1.a4809154fc45ap-13, 0x1.2dab5cc1723a6p-17, -0x1.81966a6a89c8ep-23}}},
 
     /* Relative error 1.8e-17. */
     .erfc = {{11,

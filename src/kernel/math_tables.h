@@ -5,7 +5,7 @@
 
 typedef struct {
     int count;
-    double at[22]; /* Lowest power first. */
+    double at[25]; /* Lowest power first. */
 } kernel_polynomial;
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     int fraction_bits, bias;
     double ln2[2], half_pi[3]; /* Each is the sum of its parts. */
     double short_ln2;          /* So few bits that its product with an exponent is exact. */
-    double erf_end;            /* The square of the x at which erf(x) rounds to 1. */
+    double erf_end;            /* The x at which erf(x) rounds to 1. */
 
     kernel_polynomial exp;   /* exp(r), from -ln2 / 2 to ln2. */
     kernel_polynomial expm1; /* expm1(r) / r, likewise. */
@@ -28,7 +28,7 @@ typedef struct {
     kernel_polynomial asin;  /* asin(x) / x, in x^2, for x up to 1/2. */
     kernel_polynomial atan;  /* atan(x) / x, in x^2, for x up to 1. */
     kernel_polynomial gauss; /* 2^(-r / short_ln2), from -ln2 / 2 to ln2 / 2. */
-    kernel_ratio erf;        /* erf(x) / x, in x^2, up to erf_end. */
+    kernel_ratio erf;        /* erf(x) / x / erfc(x), up to erf_end, where `below` is 0. */
     kernel_ratio erfc;       /* erfc(x) 2^(x^2 / short_ln2), from 0 until erfc underflows. */
 } kernel_math_tables;
 

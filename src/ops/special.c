@@ -22,9 +22,11 @@ static double digamma_of_positive(double x)
         steps += 1 / x;
         x += 1;
     }
+
+    double inverse = 1 / x, square = inverse * inverse;
     for (int i = 0; i < BASE_COUNT(series); i++)
-        tail = (tail + series[i]) / (x * x);
-    return log(x) - 0.5 / x - tail - steps;
+        tail = (tail + series[i]) * square;
+    return log(x) - 0.5 * inverse - tail - steps;
 }
 
 double ops_digamma(double x)
@@ -53,6 +55,8 @@ static double lower_quantile(double p)
                                  : 0.5 * erfc(-x * M_SQRT1_2) / p - 1;
         double newton = excess * root_two_pi * exp(0.5 * (x * x - t));
         x -= newton / (1 + 0.5 * x * newton);
+        if (fabs(newton) < 0x1p-22) /* What is left is about its cube. */
+            break;
     }
     return x;
 }

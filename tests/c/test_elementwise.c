@@ -1,77 +1,26 @@
-/* Every elementwise primitive, in every dtype and on every back end, against the interpreter.
- *
- * `test_elementwise sweep` instead measures the math functions densely and prints their errors. */
+/* Every elementwise primitive, in every dtype and on every back end, against the interpreter. */
 #include "check.h"
+#include "map_kernel.h"
+#include "samples.h"
 
 #include "base/pool.h"
 #include "cpu/cpu.h"
-#include "kernel/elementwise.h"
 #include "ops/reference.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* By how many ulp a result may differ from the interpreter's, for f32 and f64, as in
- * docs/numerics.md. The 16-bit types get 1 where f32 gets any. All other ops are exact. */
+/* By how many ulp a result may differ from the interpreter's, for f32 and f64. The 16-bit types
+ * get 1 where f32 gets any. All other ops are exact. test_math.c measures the true errors. */
 static const int limits[OP_COUNT][2] = {
     [OP_RSQRT] = {1, 0}, [OP_EXP] = {2, 2},   [OP_EXPM1] = {2, 2},   [OP_LOG] = {2, 2},
     [OP_LOG1P] = {2, 2}, [OP_SIN] = {2, 2},   [OP_COS] = {2, 2},     [OP_TAN] = {4, 4},
     [OP_ASIN] = {2, 2},  [OP_ACOS] = {2, 2},  [OP_ATAN] = {2, 2},    [OP_ATAN2] = {2, 2},
     [OP_SINH] = {3, 3},  [OP_COSH] = {2, 2},  [OP_TANH] = {3, 4},    [OP_ASINH] = {2, 2},
-    [OP_ACOSH] = {2, 2}, [OP_ATANH] = {2, 2}, [OP_SIGMOID] = {3, 4}, [OP_ERF] = {6, 8},
+    [OP_ACOSH] = {2, 2}, [OP_ATANH] = {2, 2}, [OP_SIGMOID] = {3, 4}, [OP_ERF] = {4, 4},
     [OP_ERFC] = {8, 9},  [OP_POW] = {1, 1},
-};
-
-static const double float_specials[] = {
-    0,        1,           2,           3,          0.5,    1.5,          2.5,      4,
-    7,        0.1,         1e-5,        10,         127,    128,          255.5,    256,
-    32768,    65504,       65520,       87.3,       87.4,   88.5,         88.72283, 88.72284,
-    89.4,     89.5,        708.3,       709.7,      709.8,  710.4,        710.5,    M_PI,
-    M_PI_2,   1 - 0x1p-24, 1 + 0x1p-23, 0x1p23 + 1, 0x1p24, 0x1p31 - 0.5, 0x1p31,   0x1p32 - 256,
-    0x1p32,   0x1p52 + 1,  0x1p63,      1e19,       0x1p64, 0x1p127,      FLT_MAX,  FLT_MIN,
-    0x1p1023, DBL_MAX,     DBL_MIN,     INFINITY,   NAN,
-};
-
-static const int64_t integer_specials[] = {
-    0,
-    1,
-    2,
-    3,
-    7,
-    8,
-    10,
-    15,
-    16,
-    31,
-    32,
-    49,
-    63,
-    64,
-    127,
-    128,
-    255,
-    32767,
-    32768,
-    65535,
-    65520,
-    (1 << 24) + 1,
-    (1 << 30) + (1 << 22) + 1,
-    INT32_MAX,
-    0x80000000,
-    UINT32_MAX,
-    0x7fffffffffff,
-    0x800000000000,
-    0xffffffffffff,
-    0x1000000000000,
-    0x20000000000001,
-    0x4000000000000000,
-    0x4000004000000001,
-    0x7fffff7fffffffff,
-    INT64_MAX,
-    INT64_MIN,
 };
 
 typedef struct {
@@ -81,78 +30,6 @@ typedef struct {
     int64_t count;
     int constant; /* The input whose first element is built into the kernel, or -1. */
 } trial;
-
-static uint64_t random_bits(void)
-{
-    static uint64_t state = 88172645463325252;
-
-    state ^= state << 13;
-    state ^= state >> 7;
-    state ^= state << 17;
-    return state;
-}
-
-static double random_between(double low, double high)
-{
-    return low + (high - low) * ldexp((double)(random_bits() >> 11), -53);
-}
-
-static uint64_t bits_at(ir_dtype dtype, const void *data, int64_t i)
-{
-    uint64_t bits = 0;
-
-    memcpy(&bits, (const char *)data + i * ir_dtype_size(dtype), (size_t)ir_dtype_size(dtype));
-    return bits;
-}
-
-static void set_bits(ir_dtype dtype, void *data, int64_t i, uint64_t bits)
-{
-    memcpy((char *)data + i * ir_dtype_size(dtype), &bits, (size_t)ir_dtype_size(dtype));
-}
-
-static int special_count(ir_dtype dtype)
-{
-    if (dtype == IR_BOOL)
-        return 2;
-    return 2 * (ir_is_float(dtype) ? BASE_COUNT(float_specials) : BASE_COUNT(integer_specials));
-}
-
-/* Each listed value, then its negative. */
-static void set_special(ir_dtype dtype, void *data, int64_t i, int which)
-{
-    if (dtype == IR_BOOL) {
-        set_bits(dtype, data, i, (uint64_t)which);
-    } else if (ir_is_float(dtype)) {
-        double x = float_specials[which / 2];
-        ir_store_float(dtype, data, i, which % 2 ? -x : x);
-    } else {
-        uint64_t x = (uint64_t)integer_specials[which / 2];
-        set_bits(dtype, data, i, which % 2 ? -x : x);
-    }
-}
-
-/* Any bits, subnormals included; or a value where the functions have their detail. */
-static void set_random(ir_dtype dtype, void *data, int64_t i)
-{
-    static const double reach[] = {1, 4, 10, 30, 100, 750, 3e5};
-    uint64_t kind = random_bits() % 12, bits = random_bits();
-    double sign = bits & 1 ? 1 : -1;
-
-    if (dtype == IR_BOOL)
-        set_bits(dtype, data, i, bits & 1);
-    else if (kind >= 10)
-        set_bits(dtype, data, i, bits);
-    else if (!ir_is_float(dtype))
-        ir_store_integer(dtype, data, i, (int64_t)bits >> random_bits() % 64);
-    else if (kind == 9)
-        ir_store_float(dtype, data, i, sign + exp2(random_between(-50, 0)) * (bits & 2 ? 1 : -1));
-    else if (kind == 8)
-        ir_store_float(dtype, data, i, sign * exp2(random_between(-40, 64)));
-    else if (kind == 7)
-        ir_store_float(dtype, data, i, sign * M_PI_2 * floor(exp2(random_between(0, 41))));
-    else
-        ir_store_float(dtype, data, i, sign * random_between(0, reach[kind]));
-}
 
 static int input_count(const trial *t)
 {
@@ -188,19 +65,6 @@ static ir_dtype widest(ir_dtype dtype)
     return ir_is_float(dtype) ? IR_F64 : IR_I64;
 }
 
-static vir_ref argument(vir_builder *b, int i)
-{
-    return vir_emit(b, VIR_ARG, VIR_INDEX, i, 0, NULL);
-}
-
-static void store(vir_builder *b, int address, ir_dtype dtype, vir_ref value)
-{
-    vir_ref in[] = {argument(b, address), VIR_NO_REF, VIR_NO_REF};
-
-    in[2] = kernel_encode(b, dtype, value);
-    vir_emit(b, VIR_STORE, VIR_VOID, kernel_memory_kind(dtype), 3, in);
-}
-
 /* Its arguments are three inputs, the result, the result at its widest, and the count. */
 static vir_program build(mem_arena *arena, const trial *t)
 {
@@ -208,14 +72,9 @@ static vir_program build(mem_arena *arena, const trial *t)
     vir_ref in[3], count = argument(b, 5);
 
     vir_open(b, VIR_VECTOR_LOOP, vir_int(b, VIR_INDEX, 0), count);
-    for (int k = 0; k < input_count(t); k++) {
-        ir_dtype dtype = input_dtype(t, k);
-        vir_ref address = argument(b, k);
-        vir_ref loaded = vir_emit(b, VIR_LOAD, kernel_stored_type(dtype), kernel_memory_kind(dtype),
-                                  1, &address);
-        in[k] = k == t->constant ? kernel_constant(b, dtype, t->in[k])
-                                 : kernel_decode(b, dtype, loaded);
-    }
+    for (int k = 0; k < input_count(t); k++)
+        in[k] = k == t->constant ? kernel_constant(b, input_dtype(t, k), t->in[k])
+                                 : load(b, k, input_dtype(t, k));
 
     vir_ref result = kernel_elementwise(b, t->op, t->from, t->to, in);
     store(b, 3, t->to, result);
@@ -288,14 +147,12 @@ static double shown(ir_dtype dtype, const void *data, int64_t i)
     return data ? ir_load_float(dtype, data, i) : 0;
 }
 
-/* Returns the largest error. */
-static int64_t compare(const trial *t, cpu_isa isa, const void *got, const void *want)
+static void compare(const trial *t, cpu_isa isa, const void *got, const void *want)
 {
-    int64_t worst = 0, at = -1;
+    int64_t at = -1;
 
     for (int64_t i = 0; i < t->count; i++) {
         int64_t error = distance(t, got, want, i);
-        worst = error > worst ? error : worst;
         if (error && at < 0 && error > limit_at(t, i))
             at = i;
     }
@@ -303,25 +160,20 @@ static int64_t compare(const trial *t, cpu_isa isa, const void *got, const void 
           ops_table[t->op].name, ir_dtype_name(t->from), ir_dtype_name(t->to),
           cpu_target(isa)->name, t->constant, shown(input_dtype(t, 0), t->in[0], at),
           shown(t->from, t->in[1], at), shown(t->to, got, at), shown(t->to, want, at));
-    return worst;
 }
 
-/* Tests the back ends from `first` up, and returns the largest error. */
-static int64_t try_from(cpu_isa first, const trial *t)
+static void try_everywhere(const trial *t)
 {
     mem_arena arena = {0};
     vir_program program = build(&arena, t);
     void *want = room_for(&arena, t), *got = room_for(&arena, t);
     void *want_wide = room_for(&arena, t), *got_wide = room_for(&arena, t);
     trial widening = {OP_CAST, t->to, widest(t->to), {got}, t->count, -1};
-    int64_t worst = 0;
 
     ops_reference_map(t->op, t->from, t->to, (const void *const *)t->in, want, t->count);
-    for (cpu_isa isa = first; isa <= cpu_best_isa(); isa++) {
+    for (cpu_isa isa = CPU_PORTABLE; isa <= cpu_best_isa(); isa++) {
         run(&arena, t, &program, isa, got, got_wide);
-
-        int64_t error = compare(t, isa, got, want);
-        worst = error > worst ? error : worst;
+        compare(t, isa, got, want);
 
         /* The next op of a kernel must see what a store keeps: no more bits than that. */
         if (ir_dtype_size(t->to) < 4) {
@@ -331,7 +183,6 @@ static int64_t try_from(cpu_isa first, const trial *t)
         }
     }
     mem_arena_free(&arena);
-    return worst;
 }
 
 /* Whether the op takes `from` and then gives `to`. */
@@ -366,7 +217,7 @@ static void every_op_agrees(mem_arena *arena)
 
                 int n = special_count(from), special = ops_table[op].inputs == 2 ? n * n : n;
                 trial t = make_trial(arena, op, from, to, special, limits[op][0] ? 3001 : 501);
-                try_from(CPU_PORTABLE, &t);
+                try_everywhere(&t);
                 mem_arena_free(arena);
             }
         }
@@ -388,7 +239,7 @@ static void try_constants(mem_arena *arena, ops_id op, ir_dtype dtype, int input
     for (int which = 0; which < special_count(dtype); which++) {
         for (int64_t i = 0; i < t.count; i++)
             set_special(dtype, t.in[input], i, which);
-        try_from(CPU_PORTABLE, &t);
+        try_everywhere(&t);
     }
 }
 
@@ -423,7 +274,7 @@ static void near_multiples_divide_exactly(mem_arena *arena)
                                  ir_is_unsigned(dtype) ? imaxabs(divisor) : divisor);
             }
             t.constant = round % 4 < 2 ? 1 : -1;
-            try_from(CPU_PORTABLE, &t);
+            try_everywhere(&t);
         }
     }
 }
@@ -480,6 +331,7 @@ static void whole_powers_are_exact(mem_arena *arena)
     float *x = t.in[0], *y = t.in[1];
     double *got = room_for(arena, &t);
 
+    ERROR_ASSERT(x && y);
     for (int i = 0; i < t.count; i++) {
         div_t at = div(i, 25);
         x[i] = (float)(at.quot - 50);
@@ -492,43 +344,9 @@ static void whole_powers_are_exact(mem_arena *arena)
     }
 }
 
-/* Half of the points are random, and half step evenly through all the bit patterns. */
-static int64_t sweep_one(mem_arena *arena, ops_id op, ir_dtype dtype)
-{
-    enum { ROUNDS = 128, HALF = 1 << 16 };
-    uint64_t all = UINT64_MAX >> (64 - 8 * ir_dtype_size(dtype)), step = all / ROUNDS / HALF;
-    int64_t worst = 0;
-
-    for (uint64_t round = 0; round < ROUNDS; round++) {
-        trial t = make_trial(arena, op, dtype, dtype, 0, 2 * HALF);
-        ERROR_ASSERT(t.in[0]);
-        for (int i = 0; i < HALF; i++)
-            set_bits(dtype, t.in[0], i, (round * HALF + (uint64_t)i) * step);
-
-        int64_t error = try_from(cpu_best_isa(), &t);
-        worst = error > worst ? error : worst;
-        mem_arena_free(arena);
-    }
-    return worst;
-}
-
-static void sweep(mem_arena *arena)
-{
-    for (ops_id op = 0; op < OP_COUNT; op++) {
-        if (limits[op][0]) {
-            printf("%-8s f32 %" PRId64, ops_table[op].name, sweep_one(arena, op, IR_F32));
-            printf("  f64 %" PRId64 "\n", sweep_one(arena, op, IR_F64));
-        }
-    }
-}
-
-int main(int argc, char **argv)
+int main(void)
 {
     pool_flush_subnormals();
-    if (argc > 1 && !strcmp(argv[1], "sweep")) {
-        RUN(sweep);
-        return DONE;
-    }
     RUN(every_op_agrees);
     RUN(constant_operands_agree);
     RUN(near_multiples_divide_exactly);

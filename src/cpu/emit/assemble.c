@@ -66,10 +66,8 @@ static size_t assemble(mir *m)
     return start;
 }
 
-void mir_call_lanes(mir_buffer *buffer)
+static inline void call_lanes(mir_buffer *buffer, size_t bytes)
 {
-    size_t bytes = buffer->lane_bytes;
-
     for (uint64_t lanes = buffer->lanes; lanes; lanes &= lanes - 1) {
         size_t at = (size_t)__builtin_ctzll(lanes) * bytes;
         uint64_t a = 0, b = 0;
@@ -79,6 +77,15 @@ void mir_call_lanes(mir_buffer *buffer)
         a = buffer->helper(a, b);
         memcpy(buffer->rows[2] + at, &a, bytes);
     }
+}
+
+/* With a constant size the copies are plain moves. */
+void mir_call_lanes(mir_buffer *buffer)
+{
+    if (buffer->lane_bytes == 4)
+        call_lanes(buffer, 4);
+    else
+        call_lanes(buffer, 8);
 }
 
 void mir_compile(const mir_isa *isa, mem_arena *lasting, mem_arena *scratch, int count,
