@@ -20,8 +20,10 @@ from fuzz.generate import generate, kind_of
 from fuzz.makers import MAKERS
 from fuzz.program import program_of
 from fuzz.shrink import shrink
+from test_in_place import HAS_API
 
 ROOT = Path(__file__).parents[1]
+IN_PLACE = {"variable in place", "product with an update as its epilogue"}
 
 
 def expected_of(*lines, options=None, **arrays):
@@ -37,7 +39,8 @@ def test_random_programs_agree_with_eager_and_reach_every_schedule():
     # Some schedules are rare, so it goes on with the kinds of program that have them.
     tally = Tally(reached=Counter(re.findall(r"^# +[1-9]\d* (.*)$", done.stdout, re.M)))
     seeds = (seed for seed in range(200, 1500) if kind_of(seed)[0])
-    while missing := schedule_counts().keys() - tally.reached.keys():
+    possible = schedule_counts().keys() - (set() if HAS_API else IN_PLACE)
+    while missing := possible - tally.reached.keys():
         seed = next(seeds, None)
         assert seed, f"no graph reached {missing}"
         assert not [str(finding) for finding in search([seed], tally)]
