@@ -29,7 +29,8 @@ def order(x: np.ndarray) -> np.ndarray:
     if not is_float(x.dtype):
         return x
     bits, sign = np.asarray(x).view(f"i{x.itemsize}"), 8 * x.itemsize - 1
-    return bits ^ (bits >> sign & (1 << sign) - 1)
+    like = bits.dtype.type  # With a Python number, NumPy 1 would widen a scalar.
+    return bits ^ (bits >> like(sign) & like((1 << sign) - 1))
 
 
 def ordered(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
