@@ -156,6 +156,8 @@ def words_of(error):
 
 def is_undefined(op, call):
     """TensorFlow leaves a result uninitialized, or overlooks an attribute."""
+    if op.startswith("FusedBatchNorm") and not call.attrs.get("is_training", True):
+        return call.outputs > 3  # Only training saves its statistics.
     if op.startswith("FusedBatchNorm") or re.fullmatch(r"SparseSegment\w+Grad", op):
         return any(value_of(x).size == 0 for x in call.leaves()[:2])
     if op.startswith("DepthwiseConv2dNativeBackprop"):
