@@ -80,6 +80,7 @@ static void reads_edges_and_attributes(mem_arena *arena)
     CHECK(empty->is_list && empty->kind == TF_ATTR_OTHER, "empty list");
     CHECK(tf_find_attr(b, "half")->floats[0] == 0.5, "float");
     CHECK(tf_int(b, "no", 1) == 0 && tf_int(b, "absent", 4) == 4, "fallback");
+    CHECK(tf_read_node(arena, BYTES("")).attrs, "loops add the count of attributes to it");
 }
 
 static void short_lists_repeat_their_last_element(mem_arena *arena)

@@ -136,7 +136,7 @@ tf_node tf_read_node(mem_arena *arena, wire_bytes raw)
         default: break;
         }
     }
-    node.attrs = attrs.at;
+    node.attrs = attrs.at ? attrs.at : MEM_NEW(arena, tf_attr, 0); /* C cannot add 0 to NULL. */
     node.attr_count = attrs.count;
     node.in = MEM_NEW(arena, tf_edge, node.input_count + node.control_count);
     return node;

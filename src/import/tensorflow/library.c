@@ -241,7 +241,7 @@ static void add_results(mem_arena *arena, tf_graph *graph, wire_bytes signature)
 
 static void add_return(mem_arena *arena, tf_graph *graph)
 {
-    tf_node node = {"return", "_Return", ""};
+    tf_node node = {"return", "_Return", "", .attrs = MEM_NEW(arena, tf_attr, 0)};
     VEC(tf_edge) edges = {0};
     wire_bytes rest = graph->raw;
 
