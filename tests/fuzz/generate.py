@@ -25,7 +25,7 @@ STRUCTURAL = {
 }
 
 # Some programs start from one of these, and then have only a few more ops.
-OPENINGS = {"network": 0.12, "product": 0.12, "attention": 0.03, "messages": 0.02, "winograd": 0.01}
+OPENINGS = {"network": 0.12, "product": 0.12, "updates": 0.04, "attention": 0.03, "messages": 0.02, "winograd": 0.01}
 
 SCOPES = (
     *("recompute_scope", "keep_dtype_scope", "optimizer_scope", "gradients_scope"),

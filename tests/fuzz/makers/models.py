@@ -30,6 +30,7 @@ PROPORTIONS = (
 )
 NARROW_LAYERS, WIDE_LAYERS = (3, 8, 12, 16, 17, 24, 33), (65, 72, 80)  # Only those update in place.
 ACTIVATIONS = ("tf.nn.relu({0})", "tf.tanh({0})", "{0} * tf.sigmoid({0})", "{0} * {0}", "{0} * 0.5")
+READERS = ("{0}[::-1]", "{0}[0]", "tf.reduce_max({0})", "tf.reduce_sum({0}, 0)", "tf.cumsum({0})")
 
 
 def size_among(b: Builder, sizes: Sequence[int], share_fixed: float = 0.5) -> Dim:
@@ -183,3 +184,23 @@ def network(b: Builder, _: str) -> None:
             y = b.choice(net.layers(y.rank))(y)
     if trains:
         net.train(y, x)
+
+
+@makes("updates", 0.1)
+def updates(b: Builder, _: str) -> None:
+    """Variables that are large enough to change in place, among readers of their old and new
+    values."""
+    b.most_elements = max(b.most_elements, MOST_ELEMENTS // 4)
+    dtype, side = b.dtype(FLOATS), b.choice(WIDE_LAYERS)
+    shape = b.fixed(side * (2 if dtype.size == 2 else 1)), b.fixed(side)
+    variables = [b.variable(dtype, shape) for _ in range(b.between(1, 2))]
+    olds = [b.emit(f"{variable}.read_value()") for variable in variables]
+    for variable, old in zip(variables, olds, strict=True):
+        other = b.choice(olds)
+        delta = closed(b, grow(b, other), other) if b.chance(0.3) else b.partner(old)
+        method = b.choice(("assign", "assign_add", "assign_sub"))
+        b.effect(f"{variable}.{method}({old} * 0.5 + {delta}, read_value=False)")
+        if b.chance(0.7):
+            new = b.emit(f"{variable}.read_value()")
+            summary = b.emit(b.choice(READERS).format(new))
+            b.emit(f"{summary} - {b.choice(olds)}")
