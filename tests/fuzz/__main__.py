@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import faulthandler
+import itertools
 import multiprocessing
 import os
+import pickle
 import random
 import signal
 import sys
 import time
 import traceback
-from typing import Any
 
 REPORT_EVERY = 250
 
@@ -30,8 +31,22 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def work(arguments: argparse.Namespace, first: int, progress: Any, must_stop: Any) -> None:
-    """Runs in a process of its own, and keeps in `progress` what a crash would interrupt."""
+class Shared:
+    """What a crash of the worker must not lose."""
+
+    def __init__(self, first: int) -> None:
+        self.first = first
+        self.seed = multiprocessing.RawValue("q", first)
+        self.doing = multiprocessing.RawArray("c", 512)  # Empty between two seeds.
+        self.saved = multiprocessing.RawArray("c", 1 << 17)  # A pickle of the worker's figures.
+        self.must_stop = multiprocessing.RawValue("b")
+
+    def announce(self, what: object) -> None:
+        self.doing.value = str(what).encode()[: len(self.doing) - 1]
+
+
+def work(arguments: argparse.Namespace, shared: Shared, has_crashed: bool) -> None:
+    """Runs in a process of its own, from the shared seed on."""
     faulthandler.enable()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -46,53 +61,61 @@ def work(arguments: argparse.Namespace, first: int, progress: Any, must_stop: An
     tf.get_logger().setLevel("ERROR")
     favoured = tuple(name for name in arguments.favour.split(",") if name)
     if arguments.show:
-        print(generate(first, favoured).script())
+        print(generate(shared.first, favoured).script())
         return
-    tally, found, seed = Tally(), 0, first
-
-    def announce(what: object) -> None:
-        progress.value = f"seed {seed}, with {what}".encode()[: len(progress) - 1]
+    settings_for = all_settings if arguments.all else chosen_settings
+    tally, spent = pickle.loads(shared.saved.raw) if any(shared.saved.raw) else (Tally(), 0)
+    tally.counts.update({"crashed": has_crashed, "differ": 0})
+    seed = shared.seed.value - 1
 
     def report() -> None:
-        seconds = f"{time.process_time():.0f} CPU seconds"
-        print(f"# seeds {first} to {seed}: {tally}; {seconds}; {found} differ", flush=True)
+        seconds = f"{spent + time.process_time():.0f} CPU seconds"
+        print(f"# seeds {shared.first} to {seed}: {tally}; {seconds}", flush=True)
 
-    settings_for = all_settings if arguments.all else chosen_settings
-    for seed in range(first, first + arguments.count):
-        announce("TensorFlow alone")
+    for seed in range(shared.seed.value, shared.first + arguments.count):
+        shared.saved.raw = pickle.dumps((tally, spent + time.process_time()))
+        shared.seed.value = seed
+        shared.announce("TensorFlow alone")
         try:
-            for finding in search([seed], tally, favoured, settings_for, announce):
-                found += 1
+            for finding in search([seed], tally, favoured, settings_for, shared.announce):
+                tally.counts["differ"] += 1
                 print(f"# seed {seed}: {finding.fault}".replace("\n", " "), flush=True)
-                if found <= arguments.shrink:
-                    announce(f"{finding.fault.settings[-1]}, while shrinking")
+                if tally.counts["differ"] <= arguments.shrink:
+                    shared.announce(f"{finding.fault.settings[-1]}, while shrinking")
                     print(finding.shrunk(), flush=True)
         except Exception as error:  # A long campaign should outlive a fault of the fuzzer's own.
             tally.counts["broke the fuzzer"] += 1
             print(f"# the fuzzer broke at seed {seed}: {error!r}", flush=True)
             traceback.print_exc()
-        if must_stop.value or (found and arguments.first):
+        shared.announce("")
+        if shared.must_stop.value or (tally.counts["differ"] and arguments.first):
             break
-        if (seed + 1 - first) % REPORT_EVERY == 0:
+        if (seed + 1 - shared.first) % REPORT_EVERY == 0:
             report()
     print(tally.table())
     report()
-    progress.value = b""
-    sys.exit(found + tally.counts["broke the fuzzer"] > 0)
+    sys.exit(any(tally.counts[kind] for kind in ("differ", "crashed", "broke the fuzzer")))
 
 
 def main() -> int:
     arguments = parse_arguments()
-    first = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    shared = Shared(random.randrange(10**9) if arguments.seed is None else arguments.seed)
     processes = multiprocessing.get_context("fork")  # Safe, since TensorFlow is not loaded yet.
-    progress, must_stop = processes.Array("c", 512), processes.RawValue("b")
     for number in (signal.SIGINT, signal.SIGTERM):  # The campaign then ends with its report.
-        signal.signal(number, lambda *_: setattr(must_stop, "value", True))
-    worker = processes.Process(target=work, args=(arguments, first, progress, must_stop))
-    worker.start()
-    worker.join()
-    if progress.value:
-        print(f"# crashed with status {worker.exitcode} at {progress.value.decode()}")
+        signal.signal(number, lambda *_: setattr(shared.must_stop, "value", True))
+    for crashes in itertools.count():
+        worker = processes.Process(target=work, args=(arguments, shared, crashes > 0))
+        worker.start()
+        worker.join()
+        if not (doing := shared.doing.value.decode()):
+            break
+        print(
+            f"# seed {shared.seed.value}: crash with {doing}: status {worker.exitcode}", flush=True
+        )
+        if arguments.first and doing != "TensorFlow alone":
+            break
+        shared.announce("")
+        shared.seed.value += 1
     return int(worker.exitcode != 0)
 
 

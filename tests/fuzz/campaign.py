@@ -49,7 +49,7 @@ class Tally:
         return "\n".join(f"# {line}" for line in lines)
 
     def __str__(self) -> str:
-        parts = [f"{count} {name}" for name, count in self.counts.items()]
+        parts = [f"{count:d} {name}" for name, count in self.counts.items()]
         return ", ".join([*parts, f"{self.ops.total()} nodes of {len(self.ops)} types"])
 
 

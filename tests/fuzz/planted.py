@@ -16,7 +16,7 @@ from pathlib import Path
 from .faults import FAULTS, Fault
 
 ROOT = Path(__file__).parents[2]
-FINDING = re.compile(r"^# (?:(crashed) .*? at )?seed (\d+)(?:: (.*?) with|,)", re.MULTILINE)
+FINDING = re.compile(r"^# seed (\d+): ([\w -]+?) with \{", re.MULTILINE)
 
 
 class Copy:
@@ -54,7 +54,7 @@ class Copy:
             text=True,
         )
         if found := FINDING.search(done.stdout):
-            return int(found[2]), found[1] or found[3]
+            return int(found[1]), found[2]
         if "0 differ" not in done.stdout:
             sys.exit(done.stdout + done.stderr)
         return None
