@@ -199,7 +199,8 @@ class Trial:
     def check_one(self, setting: Setting, before: list[Outcome]) -> tuple[str, str] | None:
         """Replaces the outcomes of the setting before with its own."""
         # A call that is repeated finds its binding, its packed weights and a short way.
-        calls = self.calls + self.calls[-1:] * (2 if setting.way == FUNCTION else 1)
+        calls = self.calls[:: -1 if setting.runs_backwards else 1]
+        calls += calls[-1:] * (2 if setting.way == FUNCTION else 1)
         fallbacks, ops = spotweld.stats()["fallback_runs"], set()
         outcomes = self.outcomes(setting, calls, ops)
         for call, outcome in zip(calls, outcomes, strict=True):

@@ -20,12 +20,20 @@ STRUCTURAL = {
     *("Slice", "StridedSlice", "Pad", "ReverseV2", "GatherV2", "OneHot", "UnsortedSegmentSum"),
     *("Sum", "Max", "ArgMax", "normalize", "Cumsum", "MatMul", "BatchMatMulV2", "Einsum"),
     *("AddV2", "Mul", "Maximum", "Tanh", "Cast", "SelectV2", "BiasAdd", "gradient"),
-    *("views", "rejoin", "summed_product", "attention", "computed_size", "scan"),
+    *("views", "rejoin", "summed_product", "attention", "computed_size", "cut", "scan"),
     *("StatelessWhile", "StatelessIf", "StatelessCase"),
 }
 
 # Some programs start from one of these, and then have only a few more ops.
-OPENINGS = {"network": 0.12, "product": 0.12, "updates": 0.04, "attention": 0.03, "messages": 0.02, "winograd": 0.01}
+OPENINGS = {
+    "network": 0.12,
+    "product": 0.12,
+    "updates": 0.04,
+    "cut": 0.1,
+    "attention": 0.03,
+    "messages": 0.02,
+    "winograd": 0.01,
+}
 
 SCOPES = (
     *("recompute_scope", "keep_dtype_scope", "optimizer_scope", "gradients_scope"),
@@ -109,4 +117,7 @@ def generate(seed: int, favoured: tuple[str, ...] = ()) -> Program:
         program = replace(program, options=options)
     if b.chance(0.4 if is_mixed else 0.2):
         program = with_scopes(b, program)
-    return with_bad_call(b, program) if b.chance(0.3) else program
+    has_sizes = any(s.name in b.touchy and not s.data[0].shape for s in program.of_kind(ARGUMENT))
+    for _ in range(b.choice((0, 1, 1, 2) if has_sizes else (0, 0, 0, 1))):
+        program = with_bad_call(b, program)
+    return program

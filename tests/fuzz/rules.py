@@ -377,5 +377,10 @@ def need_certain_failure(op: str, inputs: list[Bounds]) -> None:
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
+    elif op.startswith("BlockLSTMGrad"):  # Eager aborts on a sequence that is too short.
+        if {x.value.shape for x in inputs[9:]} != {
+            inputs[1].value.shape[:1] + inputs[2].value.shape
+        }:
+            raise Undecidable
     elif op == "Assert":
         need_exact(inputs[:1])

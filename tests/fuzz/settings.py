@@ -28,6 +28,7 @@ class Setting:
     machine: tuple[int, int, int] = REAL_MACHINE
     way: str = ENABLED
     is_twin: bool = False  # Of the setting before it, whose very bits it must give.
+    runs_backwards: bool = False  # Through the calls, so that another one sets the guards.
     is_lean: bool = False  # Grappler runs nothing but Spotweld, which saves time.
 
     def for_program(self, program: Program) -> Options:
@@ -39,7 +40,8 @@ class Setting:
         """For the program's script."""
         start = "traced = spotweld.function(fn, signature, autograph=False, "
         start = start if self.way == FUNCTION else "spotweld.enable("
-        return f"imagine({self.machine})\n{start}**{self.for_program(program)})"
+        lines = [f"imagine({self.machine})", f"{start}**{self.for_program(program)})"]
+        return "\n".join(lines + ["calls.reverse()"] * self.runs_backwards)
 
     def __str__(self) -> str:
         machine = "" if self.machine == REAL_MACHINE else f" on {self.machine}"
@@ -71,7 +73,9 @@ def chosen_settings(program: Program, seed: int) -> list[Setting]:
         return {"recompute": "auto", "memory_budget": budget} if dice.random() < 0.6 else {}
 
     forces = dice.random() < 0.5
-    alone = Setting({"_force_chains": forces, "threads": 1}, machine(), is_lean=True)
+    alone = Setting(
+        {"_force_chains": forces, "threads": 1}, machine(), runs_backwards=True, is_lean=True
+    )
     way = SESSION if program.suits_session() else FUNCTION if dice.random() < 0.06 else ENABLED
     usual = Setting({"threads": 3, "_force_chains": not forces, **memory()}, way=way)
     others = [{"isa": isa, "_force_chains": dice.random() < 0.3} for isa in instruction_sets()[1:]]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import tensorflow as tf
 
 from .bounds import Bounds, epsilon, finite, is_float, is_nan, largest, tiniest, wide
 from .rules import ALL, FIRST, Kernel, Undecidable, any_of, define, maps, moves, need_exact, split
@@ -293,11 +294,20 @@ def scatters_sums(
     return [bounds.with_either_zero().unknown_where(lost), *map(Bounds.exact, others)]
 
 
+def counts_rows(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
+    """Eager overlooks splits that decrease, which docs/sparse.md says that Spotweld rejects."""
+    need_exact(inputs[:1])
+    if (np.diff(inputs[0].value) < 0).any():
+        raise tf.errors.InvalidArgumentError(None, None, "the splits decrease")
+    return scatters_sums(kernel, inputs, results, slice(-1, None))
+
+
+define("RaggedBincount", counts_rows)
 define("ScatterNd", scatters_sums, data=slice(1, 2))
 define(
     "ScatterNdNonAliasingAdd TensorScatterAdd TensorScatterSub", scatters_sums, data=slice(0, 3, 2)
 )
-define("Bincount DenseBincount SparseBincount RaggedBincount", scatters_sums, data=slice(-1, None))
+define("Bincount DenseBincount SparseBincount", scatters_sums, data=slice(-1, None))
 for reduction, form in itertools.product(
     ("Sum", "Mean", "SqrtN"), ("", "WithNumSegments", "Grad", "GradV2")
 ):

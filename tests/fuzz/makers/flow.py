@@ -14,7 +14,7 @@ from .table import MAKERS, makes
 
 USUAL = ("AddV2", "Mul", "Sub", "Maximum", "Tanh", "MatMul", "ConcatV2", "GatherV2", "SelectV2")
 NESTS = ("StatelessWhile", "StatelessIf", "StatelessCase", "scan", "PartitionedCall")
-UNFIT = {"gradient", "assign", "Assert", "network", "updates"}  # These stay outside a body.
+UNFIT = {"gradient", "assign", "Assert", "network", "updates", "cut"}  # These stay outside a body.
 
 
 def grow(b: Builder, x: Value) -> Value:

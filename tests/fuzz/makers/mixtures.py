@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import pairwise
 
 import tensorflow as tf
 
-from ..builder import FLOATS, INDICES, Builder, Value, need
+from ..builder import FLOATS, INDICES, Builder, Rejected, Value, need
+from ..program import ARGUMENT
 from .state import differentiate
 from .sums import reduce
 from .table import MAKERS, makes
@@ -116,3 +118,20 @@ def computed_size(b: Builder, _: str) -> None:
         sizes = b.emit(b.choice(steps))
     size = f"tf.{b.choice(('reduce_sum', 'reduce_max', 'reduce_prod'))}({sizes})"
     b.emit(b.choice((f"{x}[{size} % 7 - 3:]", f"{x}[..., :{size}]", f"tf.range({size} % 40)")))
+
+
+@makes("cut", 1.5)
+def cut(b: Builder, _: str) -> None:
+    """Any ops on a size that each call computes. An input of size 0 gets a variant of its own, so
+    only here is it up to a lowering's guards to notice one."""
+    x = b.pick(least=1)
+    axis = b.axis(x)
+    ends = [b.between(min(size, not b.chance(0.3)), size) for size in x.shape[axis]]
+    end = b.source(tf.int32, (), lambda call, _: [ends[call]], ARGUMENT)
+    b.touchy.add(end.name)
+    part = b.emit(f"{x}[{':, ' * axis}:{end}]")
+    names = sorted(name for name in MAKERS if not name.islower() and "Apply" not in name)
+    for op in b.random.choices(names, [MAKERS[name].weight ** 0.5 for name in names], k=4):
+        with suppress(Rejected):
+            b.next_pick = part
+            MAKERS[op].make(b, op)
