@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +30,7 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
+CARRIERS = re.compile("Placeholder|Variable|FakeParam")
 CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
 
 
@@ -196,6 +198,17 @@ class Trial:
             run = self.in_session(stack, ops)
             return [outcome_of(run, call) for call in calls]
 
+    def engines_share(self) -> frozenset[str]:
+        """The op types that TensorFlow must not run."""
+        if any("without_compile_scope" in s.scopes for s in self.program.statements):
+            return frozenset()
+        share = (taken_ops() | CONTROL_FLOW) - PLUMBING
+        lacked = (op for op in self.ops.keys() - share - PLUMBING if not CARRIERS.search(op))
+        if not any(lacked):
+            return share
+        # A gradient has brought in an op that keeps its loop or branch outside, with their lists.
+        return frozenset(op for op in share - CONTROL_FLOW if not re.search("List|Optional", op))
+
     def check_one(self, setting: Setting, before: list[Outcome]) -> tuple[str, str] | None:
         """Replaces the outcomes of the setting before with its own."""
         # A call that is repeated finds its binding, its packed weights and a short way.
@@ -210,8 +223,7 @@ class Trial:
                 call.accepted.append(outcome)
         if spotweld.stats()["fallback_runs"] != fallbacks:
             return "fall-back", "a cluster ran in TensorFlow"
-        may_stay = any("without_compile_scope" in s.scopes for s in self.program.statements)
-        if not may_stay and (left := ops & (taken_ops() | CONTROL_FLOW) - PLUMBING):
+        if left := ops & self.engines_share():
             return "left to TensorFlow", ", ".join(sorted(left))
         if not same_bits(outcomes[-1], outcomes[len(self.calls) - 1]):
             return "a repeat changes bits", f"call {calls[-1].number}"

@@ -125,6 +125,13 @@ def live_ops(graph: Any) -> list[tf.Operation]:
     return list(TopologicalSorter(sources).static_order())
 
 
+def is_tensorflows_own_rounding(op: tf.Operation) -> bool:
+    """Its 16-bit kernels may truncate, or round each step of a sum. So of a node that a scope
+    leaves to it, only the result for eager's very operands is known."""
+    is_narrow = any(y.dtype in (tf.float16, tf.bfloat16) for y in op.outputs)
+    return is_narrow and op.type != "Identity" and "_without_npu_compile" in op.node_def.attr
+
+
 class Function:
     """A graph's live nodes. An error stands in for the results of its node and for all that follows
     from them, since a loop's unused states are pruned too. Each is added to `failures`."""
@@ -137,6 +144,7 @@ class Function:
         self.kernels = {op: kernel_of(op, precision) for op in self.ops if op.type != "Const"}
         self.inner = {op: self.functions_of(op) for op in self.ops if op.type in FUNCTIONS}
         self.readings = precision.readings(self.ops) if precision else {}
+        self.unjudged = set(filter(is_tensorflows_own_rounding, self.ops))
         self.failed_effect: tf.errors.OpError | None = None
 
     def functions_of(self, op: tf.Operation) -> list[Function]:
@@ -183,7 +191,12 @@ class Function:
                 return (loop if op.type.endswith("While") else branch)(self.inner[op], inputs)
             if inputs and isinstance(inputs[0], Slot):
                 return use_variable(self.kernels[op], inputs)
-            return (on_variants if has_variants(op) else apply)(self.kernels[op], inputs)
+            if has_variants(op):
+                return on_variants(self.kernels[op], inputs)
+            results = apply(self.kernels[op], inputs)
+            if op in self.unjudged and not all(x.is_exact for x in inputs):
+                return [y.unknown_where(True) for y in results]
+            return results
 
 
 def definition_of(graph: Any, name: str) -> Any:
