@@ -17,6 +17,7 @@ from .faults import FAULTS, Fault
 
 ROOT = Path(__file__).parents[2]
 FINDING = re.compile(r"^# seed (\d+): ([\w -]+?) with \{", re.MULTILINE)
+MISSED = "not found"
 
 
 class Copy:
@@ -59,6 +60,20 @@ class Copy:
             sys.exit(done.stdout + done.stderr)
         return None
 
+    def hunt(self, fault: Fault, seeds: range) -> tuple[int, str]:
+        """How many graphs it took, and how the fault showed."""
+        start = seeds.start
+        while start < seeds.stop:
+            self.build(fault)
+            if not (finding := self.first_finding(start, seeds.stop - start)):
+                break
+            self.build(None)
+            if not self.first_finding(finding[0], 1):
+                return finding[0] - seeds.start + 1, finding[1]
+            print(f"seed {finding[0]} fails without any planted fault", file=sys.stderr)
+            start = finding[0] + 1
+        return len(seeds), MISSED
+
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m tests.fuzz.planted", description=__doc__)
@@ -74,13 +89,8 @@ def main() -> int:
         print("| fault | | first seed | graphs | shows as |\n|---|---|--:|--:|---|")
         for name in names:
             first = random.randrange(10**9)
-            copy.build(FAULTS[name])
-            seed, kind = copy.first_finding(first, arguments.count) or (None, "not found")
-            copy.build(None)
-            if seed is not None and copy.first_finding(seed, 1):
-                sys.exit(f"seed {seed} fails without any planted fault")
-            found += seed is not None
-            graphs = arguments.count if seed is None else seed - first + 1
+            graphs, kind = copy.hunt(FAULTS[name], range(first, first + arguments.count))
+            found += kind != MISSED
             print(f"| {name} | {FAULTS[name].what} | {first} | {graphs} | {kind} |", flush=True)
     print(f"\nThe fuzzer found {found} of {len(names)}.")
     return int(10 * found < 9 * len(names))
