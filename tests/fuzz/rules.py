@@ -267,7 +267,7 @@ define("LeakyReluGrad MulNoNan", maps, either_zero=True)
 define("Relu6Grad", maps, either_zero=True, jumps=True)
 define("SquaredDifference", maps, bend=one)
 define("ApproximateEqual", maps, jumps=True)
-define("Sqrt Rsqrt Reciprocal Inv DivNoNan Xdivy Softsign", maps, ulps=4)
+define("Sqrt Rsqrt Reciprocal Inv Xdivy Softsign", maps, ulps=4)
 define("Exp Expm1 Log Log1p Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", maps, ulps=8)
 define("Erf Erfc Erfinv Ndtri Sigmoid Xlogy Xlog1py Atan2", maps, ulps=8)
 define("Elu Selu Softplus", maps, ulps=8, scale=one)  # Eager subtracts 1 from exp, or adds it.
@@ -316,6 +316,15 @@ def raises_to(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -
     return [bounds.unknown_where(exponent.uncertain & ~(base.low > 0))]
 
 
+def divides_or_zero(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]
+) -> list[Bounds]:
+    """At a divisor of zero it is zero, but right beside that it has no limit."""
+    [bounds], y = maps(kernel, inputs, results, ulps=4), inputs[1]
+    return [bounds.unknown_where((y.low <= 0) & (y.high >= 0) & (y.low != y.high))]
+
+
+define("DivNoNan", divides_or_zero)
 define("Div RealDiv FloorDiv TruncateDiv", divides)
 define("Mod FloorMod TruncateMod", divides, jumps=True)
 define("Pow", raises_to)
