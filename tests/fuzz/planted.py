@@ -67,10 +67,11 @@ class Copy:
             self.build(fault)
             if not (finding := self.first_finding(start, seeds.stop - start)):
                 break
+            recurs = self.first_finding(finding[0], 1)
             self.build(None)
-            if not self.first_finding(finding[0], 1):
+            if recurs and not self.first_finding(finding[0], 1):
                 return finding[0] - seeds.start + 1, finding[1]
-            print(f"seed {finding[0]} fails without any planted fault", file=sys.stderr)
+            print(f"seed {finding[0]} fails, but not by the planted fault", file=sys.stderr)
             start = finding[0] + 1
         return len(seeds), MISSED
 
