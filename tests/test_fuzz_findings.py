@@ -82,6 +82,14 @@ CASES = {
         x1=np.array(2, np.int32),
         x2=ramp(2, 3),
     ),
+    "sizes that grow too long as symbols are compiled as constants": program_of(
+        "raw.PadV2(input=x0, constant_values=3.0, paddings=[[0, x1],"
+        " [tf.cast(tf.cast(x2, tf.float32) * 1.0, tf.int32), x3], [0, 0], [0, 0], [3, 0]])",
+        "tf.concat([v0, v0[:, 4:x4], v0, v0], 1)",
+        "v1[:x5:-2, ::-2]",
+        x0=ramp(1, 3, 1, 1, 3),
+        **{f"x{i}": np.array(n, np.int32) for i, n in enumerate((2, 0, 2, 0, 4), 1)},
+    ),
     "mixed precision does not round the terms of a cell's bias gradient": replace(
         program_of(
             "ops.basic_lstm_cell_weight_grad(x0, x0, x1)",

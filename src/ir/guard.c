@@ -32,10 +32,10 @@ static const sym *symbol(sym_table *t, int input, int index, bool is_element, in
                  is_usual ? INT32_MAX : INT64_MAX, .number = t->symbols.count};
     s = sym_atom(t, &draft);
     VEC_PUSH(t->arena, &t->symbols, (sym_source){s, input, index, is_element, NULL});
-    if (is_usual) {
+    if (is_usual && !t->pins) {
         guard(sym_plus(s, -1), SYM_NOT_NEGATIVE);
         guard(sym_sub(sym_const(t, INT32_MAX), s), SYM_NOT_NEGATIVE);
-    } else if (!is_element) {
+    } else if (!is_element || t->pins) {
         s = sym_const(t, sym_ask_value(s));
     }
     *map_slot(&t->interned, key, sizeof key) = (void *)s;

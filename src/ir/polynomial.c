@@ -22,6 +22,12 @@ static _Noreturn void too_complex(void)
     error_raise(SW_UNSUPPORTED, "a size is too large or too complex");
 }
 
+static _Noreturn void too_long(sym_table *t)
+{
+    t->has_overrun = true;
+    too_complex();
+}
+
 sym_table *sym_table_new(mem_arena *arena)
 {
     sym_table *t = MEM_NEW(arena, sym_table, 1);
@@ -99,7 +105,7 @@ const sym *sym_atom(sym_table *t, const sym *draft)
 
     int64_t length = 1 + (draft->a ? draft->a->length : 0) + (draft->b ? draft->b->length : 0);
     if (length > (draft->variables ? LONGEST_ADDRESS : LONGEST_SIZE))
-        too_complex();
+        too_long(t);
 
     intptr_t key[] = {draft->kind, draft->number, (intptr_t)draft->a, (intptr_t)draft->b};
     sym **slot = (sym **)map_slot(&t->interned, key, sizeof key);
@@ -191,7 +197,7 @@ static const sym *multiply_add(const sym *a, const sym *b, const sym_term *c, in
     int count = a->term_count, most = count + b->term_count * c_count;
 
     if (most > MAX_TERMS)
-        error_raise(SW_UNSUPPORTED, "a size is too complex: it has over %d terms", MAX_TERMS);
+        too_long(a->table);
 
     sym_term *terms = most > USUAL_TERMS ? MEM_NEW(a->table->arena, sym_term, most) : room;
     memcpy(terms, a->terms, (size_t)count * sizeof *terms);

@@ -63,6 +63,8 @@ struct sym_table {
     VEC(sym_guard) guards;
     int equalities; /* How many symbols have a `same`. */
     int count;
+    bool pins;        /* Every symbol is guarded to its hint, and comes back as a constant. */
+    bool has_overrun; /* Some size has raised for its length, which it would not if pinned. */
     map interned, guarded;
 };
 

@@ -26,6 +26,7 @@ typedef struct {
     mem_arena *scratch;
     ir_context *context;
     const sw_error *failure;
+    bool has_overrun;
 } compilation;
 
 static void free_arena(void *arena)
@@ -80,6 +81,7 @@ static void compile(void *state)
     c->context = ir_context_new(scratch, lasting);
     c->context->inputs = c->call->inputs;
     c->context->fixed = c->call->fixed;
+    c->context->sizes->pins = c->advice.pins_sizes;
     c->context->broadcast_at_run_time = c->advice.broadcast_at_run_time;
     options.describes = runtime_get_observer() != NULL;
     options.memory_budget = c->advice.memory_aim;
@@ -168,7 +170,8 @@ static bool build(compilation *c, const ir_node **wanted, sw_error *error)
     if (!error_catch(compile, c, &failure)) {
         bool is_ours = failure.status == SW_UNSUPPORTED || failure.status == SW_INTERNAL;
         *wanted = c->context && failure.status == SW_UNSUPPORTED ? c->context->wanted : NULL;
-        if (!is_ours || !c->context || *wanted) {
+        c->has_overrun = c->context && c->context->sizes->has_overrun && !c->advice.pins_sizes;
+        if (!is_ours || !c->context || *wanted || c->has_overrun) {
             *error = failure;
             return false;
         }
@@ -197,7 +200,9 @@ runtime_variant *runtime_variant_new(runtime_graph *graph, const ir_graph *prepa
     runtime_count(RUNTIME_COMPILE_NANOSECONDS, trace_now() - start);
     if (!built) {
         runtime_entry_drop(&c.variant->entry);
-        return NULL;
+        advice.pins_sizes = true;
+        return c.has_overrun ? runtime_variant_new(graph, prepared, call, advice, wanted, error)
+                             : NULL;
     }
     if (!c.variant->refusal) {
         runtime_count(RUNTIME_COMPILATIONS, 1);

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     bool broadcast_at_run_time; /* As in ir_context. */
     int64_t memory_aim;         /* The passes take it for the budget. */
+    bool pins_sizes;            /* To those of the call, because as symbols they grow too long. */
 } runtime_advice;
 
 /* NULL if it fails. Then *wanted is the node of `prepared` that must be computed first, if that is
