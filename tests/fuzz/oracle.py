@@ -166,7 +166,8 @@ class Function:
                 continue
             inputs = [known[tensor.name] for tensor in op.inputs]
             failure = first_failure([known.get(before.name) for before in op.control_inputs])
-            failure = failure or (None if op in self.inner else first_failure(inputs))
+            if op not in self.inner and op.type != "IdentityN":
+                failure = failure or first_failure(inputs)
             try:
                 results = [failure] * len(op.outputs) if failure else self.step(op, inputs)
             except tf.errors.OpError as error:
@@ -180,8 +181,8 @@ class Function:
     def step(self, op: tf.Operation, inputs: list[Any]) -> list[Any]:
         if op.type == "Const":
             return [Bounds.exact(np.asarray(tf.make_ndarray(op.get_attr("value"))))]
-        if op.type == "NoOp":
-            return []
+        if op.type in ("NoOp", "IdentityN"):
+            return inputs
         with np.errstate(all="ignore"):
             for i, read in self.readings.get(op, {}).items():
                 inputs[i] = read(inputs[i]) if isinstance(inputs[i], Bounds) else inputs[i]
