@@ -121,7 +121,7 @@ class Trial:
         self.program = program
         values = program.tensors(VARIABLE)
         self.variables, self.held = list(map(tf.Variable, values[0])), values[0]
-        self.writes = any(statement.is_effect for statement in program.statements)
+        self.writes = any(s.is_effect or "update(" in s.text for s in program.statements)
         try:
             self.source = program.load(self.variables)
             function = tf.function(self.source, program.signature(), autograph=False)

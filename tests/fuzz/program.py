@@ -169,7 +169,7 @@ class Program:
         if any("tape" in line for line in body):
             watched = [s.name for s in self.sources if s.kind != VARIABLE and s.dtype.is_floating]
             # Under a tape that persists, tracing differentiates every loop, which is slow.
-            is_symbolic = gives_effects or any(map(FLOW.search, body))
+            is_symbolic = any(map(FLOW.search, body))
             body = [f"    {line}" for line in body]
             body.insert(0, f"with recording({listed(watched)}, {is_symbolic}) as tape:")
         constants = [s.name for s in self.of_kind(CONSTANT)]
@@ -194,10 +194,11 @@ class Program:
         """A session orders no effects. So each must be an optimizer's, on variables of its own."""
         effects = [s for s in self.statements if s.is_effect]
         uses = Counter(name for s in self.statements for name in s.reads)
-        has_flow = any(FLOW.search(s.text) for s in self.statements)  # With a ref, it would stay.
+        # A loop with a ref would stay in TensorFlow, and a tape does not see refs.
+        is_plain = not any(FLOW.search(s.text) or "tape" in s.text for s in self.statements)
         return (
             bool(effects)
-            and not has_flow
+            and is_plain
             and all(
                 re.match(r"update\('(?!Keras|AdamWith)", s.text)
                 and all(uses[name] == 1 for name in s.reads if name[0] == VARIABLE)
