@@ -52,7 +52,8 @@ def fewer_results(program: Program) -> Iterator[Program]:
         yield from (replace(program, outputs=(name,)) for name in outputs)
     for i in range(len(outputs)):
         yield replace(program, outputs=outputs[:i] + outputs[i + 1 :])
-    for effect in (s for s in statements if s.is_effect):
+    read = {*outputs, *(name for s in statements for name in s.reads)}
+    for effect in (s for s in statements if s.is_effect and s.name not in read):
         yield replace(program, statements=tuple(s for s in statements if s is not effect))
 
 
