@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from numpy.testing import assert_allclose
+from tensorflow.python.eager import context
 
 import observe
 
@@ -383,3 +384,21 @@ def test_the_float16_mean_is_wide_even_in_a_fall_back(sw):
     assert (run.result.numpy(), run.left) == (1.0, set())
     assert mean(tf.ones([1] * 13 + [70_000], tf.float16)).numpy() == 1.0
     assert sw.stats()["fallback_runs"] - before == 1
+
+
+def test_a_loop_is_taken_although_grappler_prunes_nothing(sw):
+    @tf.function
+    def fn(x):
+        return tf.while_loop(lambda i, *_: i < 3, lambda i, y: (i + 1, tf.tanh(y) + x), (0, x))[1]
+
+    passes = ("dependency_optimization", "loop_optimization", "function_optimization")
+    tf.config.optimizer.set_experimental_options(
+        {"disable_model_pruning": True, **dict.fromkeys(passes, False)}
+    )
+    try:
+        run = observe.run(fn, X)
+    finally:
+        context.context()._optimizer_experimental_options.clear()
+        tf.config.optimizer.set_experimental_options({})
+    same(run.result, fn.python_function(X))
+    assert run.left == set()

@@ -258,6 +258,13 @@ static bool is_sound_edge(const plugin_regions *r, int reader, int input)
            s->nodes[origin].role == ROLE_CONSTANT;
 }
 
+/* A relay that nothing needs, which Grappler has failed to prune. It is nobody's user. */
+static bool is_debris(const plugin_node *n, bool has_user)
+{
+    return n->role == ROLE_RELAY && !n->preserved && !has_user;
+}
+
+/* The node's readers have been checked, unless it is a loop's back edge. */
 static void check_edges(const finder *f, int node, bool *has_user)
 {
     const tf_node *def = f->r.s->nodes[node].def;
@@ -266,7 +273,7 @@ static void check_edges(const finder *f, int node, bool *has_user)
     for (int i = 0; i < def->input_count + def->control_count; i++) {
         const plugin_spot *source = &f->r.spots[def->in[i].node];
         bool is_sound = is_sound_edge(&f->r, node, i);
-        has_user[def->in[i].node] = true;
+        has_user[def->in[i].node] |= !is_debris(&f->r.s->nodes[node], has_user[node]);
         if (!is_sound)
             plugin_leave_region(source->closes ? source->closes : region_of(source->arm));
         if (tf_is_enter(def) && !is_within(spot->arm->parent, arm_on_edge(f, def->in[i]))) {
@@ -371,8 +378,8 @@ static void check_node(const plugin_regions *r, int node, bool has_user)
     const plugin_spot *spot = &r->spots[node];
     plugin_region *around = region_of(spot->arm), *own = spot->opens ? spot->opens : spot->closes;
 
-    if (plugin_is_taken(around) &&
-        !(has_user && is_on_device(r->s, n, around) && can_hold(r, node, spot->arm)))
+    if (plugin_is_taken(around) && !((has_user || is_debris(n, has_user)) &&
+                                     is_on_device(r->s, n, around) && can_hold(r, node, spot->arm)))
         plugin_leave_region(around);
     if (!plugin_is_taken(own))
         return;
@@ -479,8 +486,8 @@ plugin_regions plugin_find_regions(plugin_survey *s, const map *left)
         if (!name || !region->closer_count || map_get(left, name, strlen(name)))
             plugin_leave_region(region);
     }
-    for (int i = 0; f.r.regions.count && i < s->count; i++)
-        check_edges(&f, i, has_user);
+    for (int i = s->count - 1; f.r.regions.count && i >= 0; i--)
+        check_edges(&f, s->order.at[i], has_user);
     for (int i = 0; f.r.regions.count && i < s->count; i++)
         check_node(&f.r, i, has_user[i]);
     check_accesses(&f.r);
