@@ -89,10 +89,12 @@ def test_the_highest_rank(sw):
     assert_array_equal(fn(x), (x.T + x[0]).sum((1, 4)))
 
 
-def test_a_sum_of_too_many_unknown_sizes_is_refused():
+def test_a_sum_of_too_many_unknown_sizes_compiles_for_the_given_ones():
     def build():
         tf.concat([placeholder(name, [None]) for name in feeds], 0, name="y")
 
-    feeds = {f"x{i}": np.ones(2 + i % 3, np.float32) for i in range(MOST_UNKNOWN_PARTS + 30)}
-    with pytest.raises(spotweld.Error, match=r"^y \(\w+\): .* over 1024 terms"):
-        spotweld.load(freeze(build)).run(feeds)
+    feeds = {f"x{i}": np.full(2 + i % 3, i, np.float32) for i in range(MOST_UNKNOWN_PARTS + 30)}
+    model = spotweld.load(freeze(build))
+    for first in (2, 5):
+        feeds["x0"] = np.arange(first, dtype=np.float32)
+        assert_array_equal(model.run(feeds)["y"], np.concatenate(list(feeds.values())))
