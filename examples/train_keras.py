@@ -37,10 +37,15 @@ def make_model() -> keras.Model:
 
 
 def fit(model: keras.Model, x: np.ndarray, y: np.ndarray, epochs: int) -> tuple[float, float]:
-    """The seconds that an epoch takes, and the last one's loss."""
-    start = time.perf_counter()
-    history = model.fit(x, y, BATCH, epochs, verbose=0, shuffle=False).history
-    return (time.perf_counter() - start) / epochs, history["loss"][-1]
+    """The seconds that an epoch takes, and the last one's loss.
+
+    The clock stops when training ends. After that, tf.data may or may not wait for its tuning
+    thread's next wake-up, at 1.3 s, 2.6 s and so on from the start, with or without Spotweld.
+    """
+    times = [time.perf_counter()]
+    clock = keras.callbacks.LambdaCallback(on_train_end=lambda _: times.append(time.perf_counter()))
+    history = model.fit(x, y, BATCH, epochs, verbose=0, callbacks=[clock], shuffle=False).history
+    return (times[1] - times[0]) / epochs, history["loss"][-1]
 
 
 def report(name: str, x: np.ndarray, y: np.ndarray) -> float:
