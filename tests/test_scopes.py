@@ -173,6 +173,21 @@ def test_a_whole_step_is_marked(marks):
     assert found["take"] == ["keep_dtype"]
 
 
+def test_a_kept_update_does_not_keep_the_gradients_that_read_its_variable(marks, sw):
+    w = tf.Variable(X)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(x)
+            y = tf.sin(x @ w)
+        dx = tape.gradient(y, x)
+        with sw.keep_dtype_scope():
+            w.assign_sub(tf.abs(dx))
+
+    assert marks(step, tf.constant(X))["matmul"] == ["", "backward"]
+
+
 def test_a_graph_that_was_marked_elsewhere_is_honoured(marks, sw):
     with tf.Graph().as_default() as graph:
         x, w, u = (v1.placeholder(tf.float32, name=name) for name in "xwu")

@@ -26,6 +26,7 @@ from spotweld._hooks import Function, Hooks
 Marks = dict[str, int]  # By attribute. Each value is a bool or an int, as the attribute is.
 
 KEEP_DTYPE = "_keep_dtype"
+TELLS_GRADIENTS = "_spotweld_tells_gradients"  # So the importer need not guess which they are.
 REGION = "_recompute_region"
 ATTRIBUTES = frozenset((
     KEEP_DTYPE, REGION, "_recompute", "_backward", "_optimizer", "_without_npu_compile",
@@ -85,6 +86,8 @@ def _create_op(original: Function, graph: Any, op: Any, *args: Any, **kwargs: An
     for name, value in marks.items():
         if name not in given:
             op._set_attr(name, AttrValue(b=value) if type(value) is bool else AttrValue(i=value))
+    if marks.get(KEEP_DTYPE):
+        op._set_attr(TELLS_GRADIENTS, AttrValue(b=True))
     return original(graph, op, *args, **kwargs)
 
 

@@ -29,10 +29,6 @@ def has_mark(op: tf.Operation, mark: str) -> bool:
     return mark in op.node_def.attr or f".{mark}" in op.name
 
 
-def is_backward(op: tf.Operation) -> bool:
-    return has_mark(op, "_backward") or "gradient" in op.name
-
-
 def may_be_stored_narrow(x: tf.Tensor) -> bool:
     count = x.shape.num_elements()
     return count is None or count >= FEWEST_STORED_NARROW or x.op.type == "TensorListPopBack"
@@ -69,7 +65,6 @@ class Precision:
 
     def readings(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, dict[int, Reading]]:
         """What each node does to its float32 operands first. The nodes follow their inputs."""
-        of_kept = {x.op for op in ops if has_mark(op, "_keep_dtype") for x in op.inputs}
         activations: set[tf.Operation] = set()
         found: dict[tf.Operation, dict[int, Reading]] = {}
         for op in ops:
@@ -82,9 +77,7 @@ class Precision:
                 if x.dtype != tf.float32 or op.name.startswith("Identity"):
                     continue
                 if is_white(op) and self.inside(op):
-                    # A gradient that shares an operand with a kept node may count as that one's.
-                    is_open = is_backward(op) and sources & of_kept
-                    found[op][i] = self.perhaps_rounded if is_open else self.rounded
+                    found[op][i] = self.rounded
                 elif self.stores and x.op in activations and may_be_stored_narrow(x):
                     found[op][i] = self.perhaps_rounded
         return found

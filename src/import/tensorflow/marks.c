@@ -6,6 +6,7 @@
 
 #define SCOPE "spotweld_scope."
 #define REGION "_recompute_region"
+#define TELLS_GRADIENTS "_spotweld_tells_gradients"
 
 static const struct {
     const char *attr;
@@ -121,7 +122,8 @@ static ir_origin read_marks(const tf_node *node, ir_origin origin, uint64_t call
 
 bool tf_is_mark(const tf_attr *attr)
 {
-    return !strcmp(attr->name, REGION) || mark_named(first_piece(attr->name, ""));
+    return !strcmp(attr->name, REGION) || !strcmp(attr->name, TELLS_GRADIENTS) ||
+           mark_named(first_piece(attr->name, ""));
 }
 
 unsigned tf_marks(const tf_node *node)
@@ -158,7 +160,9 @@ static void guess_kept_gradients(mem_arena *arena, const tf_graph *graph, ir_ori
         const tf_node *node = &graph->nodes.at[i];
         if (origins[i].marks & IR_KEEP_DTYPE && origins[i].marks & IR_BACKWARD)
             return;
-        for (int k = 0; origins[i].marks & IR_KEEP_DTYPE && k < node->input_count; k++)
+
+        bool is_foreign = tf_int(node, "_keep_dtype", 0) && !tf_int(node, TELLS_GRADIENTS, 0);
+        for (int k = 0; is_foreign && k < node->input_count; k++)
             is_operand[node->in[k].node] = true;
     }
     for (int i = 0; i < graph->nodes.count; i++) {
