@@ -26,6 +26,10 @@ CASES = {
         "tf.reduce_mean(x0)",
         x0=np.array([1.801, 0.267, -1.761, 1.914, -1.627, -0.0662], np.float16),
     ),
+    "a float16 mean is finite if its sum overflows only by small terms": program_of(
+        "tf.reduce_mean(x0, -1)",
+        x0=np.array([[65504, 9, 9], [-65504, -9, -9], [65504, 999, 0]], np.float16),
+    ),
     "a float16 mean of many elements is not NaN": program_of(
         "tf.reduce_mean(x0)", x0=abs(ramp(66000, dtype=np.float16))
     ),

@@ -26,13 +26,12 @@ static ir_dtype sum_type(const ir_node *n)
     return ir_int(n, "wide", 0) ? ir_accumulator(n->dtype) : n->dtype;
 }
 
-/* TensorFlow's f16 sum overflows. Where its count does too, its result is 0 or NaN by chance. */
+/* TensorFlow's f16 sum overflows, unless its roundings, of up to 16 each, happen to prevent that.
+ * Where its count overflows too, its result is 0 or NaN by chance. */
 static const ir_node *overflow_as_half(ir_graph *g, const ir_node *sum, const sym *count)
 {
-    const ir_node *narrow = ops_cast(g, sum, IR_F16), *terms = ops_size(g, IR_F16, count);
-
-    return OPS_FORMULA(g, "s h n: h = cast(h); (abs(h) == inf) & (cast(n) < inf) ? h : s", sum,
-                       narrow, terms);
+    return OPS_FORMULA(g, "s n: (abs(s) > 65504 + 16 * n) & (n < 65520) ? s * inf : s", sum,
+                       ops_size(g, sum->dtype, count));
 }
 
 static ir_dtype mean_type(ir_dtype dtype)
