@@ -187,3 +187,17 @@ def test_no_large_copy_is_made_of(form, sw):
     before = sw.stats()["bytes_held"]
     assert_right([form], [wanted], function(*tensors([given])))
     assert sw.stats()["bytes_held"] - before < 8 << 20
+
+
+def test_the_spare_outputs_of_a_batch_norms_gradient_have_their_declared_shape(sw):
+    """TensorFlow checks that where a branch keeps them for its own gradient."""
+
+    @tf.function
+    def spare(x, c):
+        saved = {"reserve_space_1": c, "reserve_space_2": c}
+        return tf.raw_ops.FusedBatchNormGrad(y_backprop=x, x=x, scale=c, **saved)[3:]
+
+    sw.enable(strict=True, min_nodes=1)
+    run = observe.run(spare, tf.ones([2, 2, 2, 3]), tf.ones(3))
+    assert [y.shape for y in run.result] == [[0], [0]]
+    assert not run.left

@@ -117,7 +117,7 @@ const ir_node *ops_lower_batch_norm_grad(ir_graph *g, const ir_node *n)
     int64_t result = ir_int(n, "result", 0);
 
     if (result > RESULT_DOFFSET)
-        return ops_scalar(g, n->dtype, 0);
+        return ops_filled(g, n->dtype, 0, &(ir_shape){1, {ir_size(g, 0)}});
     if (result != RESULT_DX && ops_ask_empty(g, &x->shape))
         return ops_filled(g, n->dtype, 0, &scale->shape);
     if (result == RESULT_DOFFSET)
