@@ -146,6 +146,12 @@ class Trial:
         self.held = call.values
         return [array_of(tensor) for tensor in (*function(*call.arguments), *self.variables)]
 
+    def eager_raises(self, call: Call, outcome: Outcome) -> bool:
+        """The oracle skips dead nodes, but TensorFlow may keep one, such as a loop."""
+        if not isinstance(outcome, Exception):
+            return False
+        return type(outcome_of(self.call, self.source, call)) is type(outcome)
+
     def in_session(self, stack: ExitStack, ops: set[str]) -> Runner:
         v1 = tf.compat.v1
         with tf.Graph().as_default():
@@ -218,7 +224,8 @@ class Trial:
         outcomes = self.outcomes(setting, calls, ops)
         for call, outcome in zip(calls, outcomes, strict=True):
             if not any(same_bits(outcome, other) for other in call.accepted):
-                if found := difference(call.expected, outcome):
+                found = difference(call.expected, outcome)
+                if found and not self.eager_raises(call, outcome):
                     return found[0], f"call {call.number}: {found[1]}"
                 call.accepted.append(outcome)
         if spotweld.stats()["fallback_runs"] != fallbacks:
