@@ -56,6 +56,7 @@ def conv_2d_corners(d):
     yield call(d, (4, 4, 2), (1, 1, 2, 4), (2, 4, 4, 4)).fails("[4,4,2]")
     if "Backprop" in d.op:
         yield call(d, (2, 4, 4, 2), (1, 1, 2, 4), (2, 4, 3, 4)).fails("[2,4,3,4]")
+        yield call(d, (2, 4, 4, 2), (0, 1, 2, 4), (2, 4, 4, 4))
 
 
 @corners("Conv2D")

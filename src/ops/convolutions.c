@@ -152,6 +152,7 @@ static convolution describe(ir_graph *g, const ir_node *n, const ir_shape *input
 
         *axis = (ops_sliding_axis){c.x.dim[1 + i], sym_ask_value(filter->dim[i]),
                                    stride ? *stride : 1, dilation ? *dilation : 1};
+        axis->may_lack_taps = !ops_is(n, OP_CONVOLVE);
         ops_slide(g, n, axis, ir_string(n, "padding", ""), widths ? widths : (int64_t[2]){0});
         c.w.dim[i] = ir_size(g, axis->taps);
         c.y.dim[1 + i] = axis->positions;
@@ -161,7 +162,7 @@ static convolution describe(ir_graph *g, const ir_node *n, const ir_shape *input
 
 static bool has_work(ir_graph *g, const convolution *c)
 {
-    return !ops_ask_empty(g, &c->x) && !ops_ask_empty(g, &c->y);
+    return !ops_ask_empty(g, &c->x) && !ops_ask_empty(g, &c->y) && !ops_ask_empty(g, &c->w);
 }
 
 static const ir_node *incoming_gradient(ir_graph *g, const convolution *c)

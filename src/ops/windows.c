@@ -33,7 +33,8 @@ void ops_slide(ir_graph *g, const ir_node *n, ops_sliding_axis *axis, const char
 {
     bool is_explicit = strcmp(padding, "EXPLICIT") == 0;
 
-    need_positive(g, n, axis->taps, "a window's size");
+    if (axis->taps || !axis->may_lack_taps)
+        need_positive(g, n, axis->taps, "a window's size");
     need_positive(g, n, axis->stride, "a stride");
     need_positive(g, n, axis->dilation, "a dilation");
     for (int i = 0; is_explicit && i < 2; i++)

@@ -13,6 +13,7 @@ typedef struct {
     int64_t taps, stride, dilation;
     const sym *before, *after, *positions;
     int64_t start;
+    bool may_lack_taps; /* TensorFlow gives an empty filter its gradients. */
 } ops_sliding_axis;
 
 typedef struct {
