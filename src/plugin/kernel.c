@@ -10,6 +10,7 @@
 #include "plugin/own_ops.h"
 #include "plugin/pins.h"
 #include "plugin/row_writes.h"
+#include "plugin/setup.h"
 #include "runtime/buffers.h"
 #include "runtime/warnings.h"
 
@@ -82,12 +83,6 @@ static void destroy(void *self)
     free(k);
 }
 
-typedef struct {
-    kernel *k;
-    const TF_Buffer *def;
-    mem_arena scratch;
-} construction;
-
 static wire_bytes keep_string(kernel *k, const tf_node *node, const char *name)
 {
     const tf_attr *attr = tf_find_attr(node, name);
@@ -111,14 +106,12 @@ static void read_handles(kernel *k, const tf_attr *updates, const tf_attr *outpu
     }
 }
 
-static void read_node(void *context)
+static void read_node(void *self, tf_node node, mem_arena *scratch)
 {
-    construction *c = context;
-    kernel *k = c->k;
-    tf_node node = tf_read_node(&c->scratch, (wire_bytes){c->def->data, c->def->length});
+    kernel *k = self;
 
     if (!plugin_is(&node, PLUGIN_OP))
-        node = plugin_as_cluster(&c->scratch, &node);
+        node = plugin_as_cluster(scratch, &node);
 
     const tf_attr *inputs = tf_find_attr(&node, "Tin"), *outputs = tf_find_attr(&node, "Tout");
     sw_error error;
@@ -149,38 +142,13 @@ static void read_node(void *context)
 
 static void *create(TF_Construction *context)
 {
-    TF_Status *status = tf.NewStatus();
-    TF_Buffer *def = tf.OpKernelConstruction_GetNodeDef(context, status);
-    construction c = {calloc(1, sizeof(kernel)), def};
-    sw_error error = {SW_OUT_OF_MEMORY, "out of memory for a cluster"};
+    kernel *k = calloc(1, sizeof *k);
 
-    if (c.k) {
-        pthread_mutex_init(&c.k->lock, NULL);
-        plugin_lease_start(&c.k->lease);
+    if (k) {
+        pthread_mutex_init(&k->lock, NULL);
+        plugin_lease_start(&k->lease);
     }
-    if (def && (!c.k || !error_catch(read_node, &c, &error)))
-        plugin_set_status(status, &error);
-    if (tf.GetCode(status) != TF_OK)
-        tf.OpKernelConstruction_Failure(context, status);
-    mem_arena_free(&c.scratch);
-    tf.DeleteBuffer(def);
-    tf.DeleteStatus(status);
-    return c.k;
-}
-
-int plugin_intra_op_threads(mem_arena *arena, TF_Context *context)
-{
-    enum { INTRA_OP_THREADS = 2, MOST_THREADS = 1024 };
-    TF_Buffer *config = plugin_new_buffer(arena);
-    const char *variable = getenv("TF_NUM_INTRAOP_THREADS");
-
-    tf.GetSerializedConfigProto(context, config, plugin_new_status(arena));
-
-    wire_bytes bytes = {config->data, config->length};
-    int64_t threads = (int64_t)wire_find(bytes, INTRA_OP_THREADS).value;
-    if (threads <= 0 && variable)
-        threads = strtol(variable, NULL, 10);
-    return threads <= 0 ? 0 : (int)(threads < MOST_THREADS ? threads : MOST_THREADS);
+    return plugin_construct(context, k, read_node, "a cluster");
 }
 
 typedef struct {

@@ -1,8 +1,7 @@
 #include "plugin/row_writes.h"
 
-#include "base/pool.h"
 #include "plugin/in_place.h"
-#include "plugin/kernel.h"
+#include "plugin/setup.h"
 #include "runtime/options.h"
 #include "runtime/scatter.h"
 
@@ -59,17 +58,9 @@ typedef struct {
     atomic_int threads; /* If no option gives them, 0 until a run has asked TensorFlow. */
 } kernel;
 
-typedef struct {
-    kernel *k;
-    const TF_Buffer *def;
-    TF_Context *context;
-    mem_arena scratch;
-} setup;
-
-static void read_node(void *state)
+static void read_node(void *self, tf_node node, mem_arena *scratch)
 {
-    setup *s = state;
-    tf_node node = tf_read_node(&s->scratch, (wire_bytes){s->def->data, s->def->length});
+    kernel *k = self;
     const tf_attr *text = tf_find_attr(&node, OPTIONS);
     plugin_options options;
     sw_error error;
@@ -77,29 +68,17 @@ static void read_node(void *state)
     ERROR_ASSERT(text && text->kind == TF_ATTR_STRING && write_of(&node) >= 0);
     if (!plugin_options_read(&options, *text->bytes, &error))
         error_raise(error.status, "%s", error.message);
-    s->k->routine = (kernel_routine){OP_SCATTER, writes[write_of(&node)].combine,
-                                     tf_to_dtype(tf_int(&node, "dtype", 0)),
-                                     tf_to_dtype(tf_int(&node, "Tindices", 0))};
-    ERROR_ASSERT(s->k->routine.dtype != IR_NONE && ir_dtype_size(s->k->routine.dtype) >= 4);
-    s->k->target = runtime_options_target(&options.engine);
-    s->k->threads = options.engine.threads;
+    k->routine = (kernel_routine){OP_SCATTER, writes[write_of(&node)].combine,
+                                  tf_to_dtype(tf_int(&node, "dtype", 0)),
+                                  tf_to_dtype(tf_int(&node, "Tindices", 0))};
+    ERROR_ASSERT(k->routine.dtype != IR_NONE && ir_dtype_size(k->routine.dtype) >= 4);
+    k->target = runtime_options_target(&options.engine);
+    k->threads = options.engine.threads;
 }
 
 static void *create(TF_Construction *context)
 {
-    TF_Status *status = tf.NewStatus();
-    TF_Buffer *def = tf.OpKernelConstruction_GetNodeDef(context, status);
-    setup s = {calloc(1, sizeof(kernel)), def};
-    sw_error error = {SW_OUT_OF_MEMORY, "out of memory for a scatter"};
-
-    if (def && (!s.k || !error_catch(read_node, &s, &error)))
-        plugin_set_status(status, &error);
-    if (tf.GetCode(status) != TF_OK)
-        tf.OpKernelConstruction_Failure(context, status);
-    mem_arena_free(&s.scratch);
-    tf.DeleteBuffer(def);
-    tf.DeleteStatus(status);
-    return s.k;
+    return plugin_construct(context, calloc(1, sizeof(kernel)), read_node, "a scatter");
 }
 
 typedef struct {
@@ -148,8 +127,7 @@ static void check_shapes(call *c)
 static void check_indices(const kernel_routine *r, const void *indices)
 {
     for (int64_t i = 0; i < r->length; i++) {
-        int64_t index = r->index_dtype == IR_I64 ? ((const int64_t *)indices)[i]
-                                                 : ((const int32_t *)indices)[i];
+        int64_t index = ir_load_integer(r->index_dtype, indices, i);
         if (index < 0 || index >= r->outer)
             error_raise(SW_INVALID_ARGUMENT,
                         "indices[%" PRId64 "] = %" PRId64 " is not in [0, %" PRId64 ")", i, index,
@@ -189,8 +167,8 @@ static void write_rows(void *context)
     if (!tf.NumDims(c->updates))
         spread_scalar(c);
     if (!c->k->threads) {
-        int asked = plugin_intra_op_threads(&c->scratch, c->context);
-        c->k->threads = asked ? asked : pool_default_threads();
+        runtime_options asked = {.threads = plugin_intra_op_threads(&c->scratch, c->context)};
+        c->k->threads = runtime_options_threads(&asked);
     }
     runtime_scatter_in_place(c->k->target, c->k->threads, *r, c->in);
 }
