@@ -1,6 +1,5 @@
 #include "plugin/kernel.h"
 
-#include "import/tensorflow/import.h"
 #include "plugin/draws.h"
 #include "plugin/explain.h"
 #include "plugin/fallback.h"
@@ -8,7 +7,7 @@
 #include "plugin/lifetime.h"
 #include "plugin/options.h"
 #include "plugin/own_ops.h"
-#include "plugin/pins.h"
+#include "plugin/program.h"
 #include "plugin/row_writes.h"
 #include "plugin/setup.h"
 #include "runtime/buffers.h"
@@ -17,15 +16,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A body in the engine. It is made by the first run that finds none. */
-typedef struct {
-    runtime_entry entry;
-    runtime_session *session;
-    int64_t id;
-    plugin_pins *pins; /* NULL if no input is stable. */
-    sw_error refusal;  /* Why the engine did not take the body, if it did not. */
-} program;
 
 /* TensorFlow may run one kernel on several threads at once. */
 typedef struct {
@@ -41,7 +31,7 @@ typedef struct {
     int handle_count;              /* The first inputs are variables, to be updated in place. */
     int *handle_numbers, *updates; /* For each: its input, and the output that is its new value. */
 
-    plugin_lease lease; /* Of a program. */
+    plugin_lease lease; /* Of a program, which is made by the first run that finds none. */
 
     pthread_mutex_t lock; /* Of the next two. */
     mem_arena fallback_arena;
@@ -53,7 +43,7 @@ typedef struct {
 /* One run. The arrays share one allocation, which starts with `inputs`. */
 typedef struct {
     kernel *k;
-    program *program;
+    plugin_program *program;
     TF_Context *context;
     TF_Status *status;
     ir_tensor *inputs, *outputs;
@@ -151,83 +141,12 @@ static void *create(TF_Construction *context)
     return plugin_construct(context, k, read_node, "a cluster");
 }
 
-typedef struct {
-    const kernel *k;
-    program *program;
-    TF_Context *context;
-    mem_arena scratch;
-    const tf_graph *graph;
-} loading;
-
-static const ir_graph *import(ir_context *context, void *state)
+static runtime_entry *new_program(const kernel *k, TF_Context *context)
 {
-    return tf_import(context, ((const loading *)state)->graph);
-}
+    plugin_program_source source = {k->name,        k->body,         &k->options,
+                                    k->input_count, k->handle_count, k->updates};
 
-static plugin_pins *new_pins(mem_arena *arena, int input_count, const tf_graph *body)
-{
-    bool *stable = MEM_NEW(arena, bool, input_count), any = false;
-
-    for (int i = 0; i < body->nodes.count; i++) {
-        int64_t index = tf_int(&body->nodes.at[i], "index", -1);
-        if (index >= 0 && index < input_count &&
-            tf_find_attr(&body->nodes.at[i], "_spotweld_stable"))
-            any = stable[index] = true;
-    }
-    return any ? plugin_pins_new(arena, input_count, stable) : NULL;
-}
-
-static void free_session(void *session)
-{
-    runtime_session_free(session);
-}
-
-static void plant_wrong_op(const tf_graph *body, const char *ops)
-{
-    size_t length = strcspn(ops, " ");
-
-    for (tf_node *node = body->nodes.at; node < body->nodes.at + body->nodes.count; node++)
-        if (ops[length] && !strncmp(node->op, ops, length) && !node->op[length])
-            node->op = ops + length + 1;
-}
-
-static void add_body(void *context)
-{
-    loading *l = context;
-    program *p = l->program;
-    runtime_options options = l->k->options.engine;
-    sw_error error;
-
-    l->graph = tf_graph_read(&l->scratch, l->k->body);
-    if (l->k->options.wrong_op)
-        plant_wrong_op(l->graph, l->k->options.wrong_op);
-    p->pins = new_pins(&p->entry.arena, l->k->input_count, l->graph);
-    if (!options.threads)
-        options.threads = plugin_intra_op_threads(&l->scratch, l->context);
-    p->session = runtime_session_new(&options, &error);
-    mem_on_free(&p->entry.arena, free_session, p->session);
-    if (!p->session || !runtime_add(p->session, l->k->name, import, l, &p->id, &error) ||
-        !runtime_offer(p->session, p->id, l->k->handle_count, l->k->updates, &error))
-        error_raise(error.status, "%s", error.message);
-}
-
-/* NULL for lack of memory. A body that the engine refuses may be no error to TensorFlow, so
- * TensorFlow gets to judge. */
-static runtime_entry *new_program(const call *c)
-{
-    program *p = runtime_entry_new(sizeof *p);
-    loading l = {c->k, p, c->context};
-
-    if (!p)
-        return NULL;
-    error_catch(add_body, &l, &p->refusal);
-    mem_arena_free(&l.scratch);
-    if (p->refusal.status == SW_INVALID_ARGUMENT && !c->k->options.strict)
-        p->refusal.status = SW_UNSUPPORTED;
-    if (p->refusal.status != SW_OUT_OF_MEMORY)
-        return &p->entry;
-    runtime_entry_drop(&p->entry);
-    return NULL;
+    return (runtime_entry *)plugin_program_new(&source, context);
 }
 
 /* Gives the call a reference to the program, if there is one. */
@@ -237,10 +156,10 @@ static bool load(call *c)
 
     pthread_mutex_lock(&lease->lock);
     if (!lease->held)
-        lease->held = new_program(c);
+        lease->held = new_program(c->k, c->context);
     if (lease->held)
         runtime_entry_hold(lease->held);
-    c->program = (program *)lease->held;
+    c->program = (plugin_program *)lease->held;
     pthread_mutex_unlock(&lease->lock);
 
     if (!c->program)
@@ -292,7 +211,7 @@ static bool falls_back(const call *c)
 
 static bool run_program(call *c)
 {
-    const program *p = c->program;
+    const plugin_program *p = c->program;
 
     if (p->pins)
         plugin_pins_check(p->pins, c->inputs, c->versions, c->context, c->status);
