@@ -6,6 +6,7 @@
  *
  *   calls.c    functional nodes as they arrive, whose bodies are fetched
  *   frames.c   lowered loops and branches; regions.c, units.c and stacks.c find them
+ *   members.c  the nodes inside those; sheets.c names their values
  *   lists.c    keeps tensor lists from crossing the boundary of a cluster
  *   splice.c   the writing of derived graphs
  *   rebuild.c  the attempts */
