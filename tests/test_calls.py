@@ -154,3 +154,13 @@ def test_an_error_in_a_remembered_call_shows_the_source_line(sw):
         fn(tf.constant([1]))
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)test_calls\.py.*in fn"):
         fn(tf.constant([3]))
+
+
+def test_a_trace_is_searched_for_loops_once_for_all_its_shapes(sw, monkeypatch):
+    searches = []
+    monkeypatch.setattr("spotweld._interrupts.may_loop", searches.append)
+    fn = tf.function(lambda x: x + 1.0, input_signature=[tf.TensorSpec([None])])
+    for size in range(1, 4):
+        for _ in OFTEN:
+            assert fn(tf.ones(size)).numpy().tolist() == [2] * size
+    assert searches == [fn.get_concrete_function().graph]

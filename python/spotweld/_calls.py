@@ -69,6 +69,7 @@ class _Memory:
 
 
 _memories: dict[int, _Memory] = {}  # By the function's id.
+_executors: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
 _is_on = False
 _retracing = polymorphic_function._frequent_tracing_detector_manager
 # A profile shows each call. Older versions of TensorFlow have a flag for it.
@@ -108,6 +109,14 @@ def _describe(values: Any, key: list[Any], tensors: list[Any]) -> bool:
 
 def _as_tensor(value: Any) -> Any:
     return constant_op.constant(value) if type(value) is np.ndarray else value
+
+
+def _executor(trace: Any) -> Callable[..., Any]:
+    """Looking for loops reads the whole graph, and one trace may serve many shapes."""
+    if trace not in _executors:
+        may_loop = _interrupts.may_loop(trace.graph)
+        _executors[trace] = _execute_loops if may_loop else pywrap_tfe.TFE_Py_Execute
+    return _executors[trace]
 
 
 def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Choice | _Unchosen:
@@ -158,7 +167,7 @@ def _look_up(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _C
         weakref.ref(trace),
         None if order == sorted(order) else order,
         np.ndarray in map(type, leaves),
-        _execute_loops if _interrupts.may_loop(trace.graph) else pywrap_tfe.TFE_Py_Execute,
+        _executor(trace),
         name.decode(),
         tuple(itertools.chain(*attrs.items())),
         len(compiled.function_type.flat_outputs),
