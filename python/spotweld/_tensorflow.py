@@ -8,6 +8,7 @@ user's own settings are never written, and nothing that is traced or saved holds
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import difflib
 import itertools
@@ -45,11 +46,8 @@ def _call_attrs(original: Function, options: Any) -> Any:
 
 
 def _run(original: Function, *args: Any, **kwargs: Any) -> Any:
-    if _lifetime.current is None:
+    with contextlib.nullcontext() if _lifetime.current is None else _lifetime.one_run():
         result = _interrupts.call(True, original, *args, **kwargs)
-    else:
-        with _lifetime.one_run():
-            result = _interrupts.call(True, original, *args, **kwargs)
     _library.issue_warnings()
     return result
 
