@@ -163,17 +163,29 @@ static bool fits(const runtime_graph *graph, runtime_variant *variant, const run
     return m->binding || sym_guards_hold(variant->sizes, m->key);
 }
 
-/* Finding nothing is no failure. */
+static runtime_variant *variant_at(const runtime_segment *s, int i)
+{
+    return (runtime_variant *)s->variants.at[i].entry;
+}
+
+/* Finding nothing is no failure. Variants may sum in different orders, so the oldest that fits is
+ * taken: then a call gives the same bits, whatever came between. Only that one gets a binding. */
 static bool search(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
 {
     bool ok = true;
+    int chosen = -1;
 
     pthread_mutex_lock(&s->lock);
-    for (int i = 0; ok && !m->variant && i < s->variants.count; i++) {
-        runtime_variant *variant = (runtime_variant *)s->variants.at[i].entry;
-        ok = make_room_for_key(m, variant, error);
-        if (ok && fits(s->graph, variant, call, m))
-            m->variant = runtime_cache_use(&s->variants, i);
+    for (int i = 0; ok && !m->binding && i < s->variants.count; i++) {
+        if (chosen >= 0 && variant_at(s, chosen)->serial < variant_at(s, i)->serial)
+            continue;
+        ok = make_room_for_key(m, variant_at(s, i), error);
+        chosen = ok && fits(s->graph, variant_at(s, i), call, m) ? i : chosen;
+    }
+    if (ok && chosen >= 0) {
+        m->variant = runtime_cache_use(&s->variants, chosen);
+        if (!m->binding && make_room_for_key(m, m->variant, error))
+            fits(s->graph, m->variant, call, m); /* Others have overwritten its key. */
     }
     pthread_mutex_unlock(&s->lock);
     return ok;
