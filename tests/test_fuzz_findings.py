@@ -94,6 +94,19 @@ CASES = {
         x0=ramp(1, 3, 1, 1, 3),
         **{f"x{i}": np.array(n, np.int32) for i, n in enumerate((2, 0, 2, 0, 4), 1)},
     ),
+    "sizes of too high a degree are compiled as constants": program_of(
+        "tf.sign(tf.shape(x0, tf.int64)) % x1",
+        "x0[..., :tf.reduce_prod(v0)]",
+        x0=ramp(1, 1, 2, 2),
+        x1=np.array(17),
+    ),
+    "a sum keeps its bits after a more general variant is compiled": program_of(
+        "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
+        x0=np.resize(
+            np.float32([-12.15, 3.6625, -15.3375, -15.525, 7.5375, 14.475, -1.025]), (2, 3, 2)
+        ),
+        x1=ramp(1, 1, 2),
+    ),
     "mixed precision does not round the terms of a cell's bias gradient": replace(
         program_of(
             "ops.basic_lstm_cell_weight_grad(x0, x0, x1)",

@@ -17,15 +17,10 @@ typedef struct {
     long double low, high;
 } range;
 
-static _Noreturn void too_complex(void)
-{
-    error_raise(SW_UNSUPPORTED, "a size is too large or too complex");
-}
-
-static _Noreturn void too_long(sym_table *t)
+static _Noreturn void too_complex(sym_table *t)
 {
     t->has_overrun = true;
-    too_complex();
+    error_raise(SW_UNSUPPORTED, "a size is too large or too complex");
 }
 
 sym_table *sym_table_new(mem_arena *arena)
@@ -105,7 +100,7 @@ const sym *sym_atom(sym_table *t, const sym *draft)
 
     int64_t length = 1 + (draft->a ? draft->a->length : 0) + (draft->b ? draft->b->length : 0);
     if (length > (draft->variables ? LONGEST_ADDRESS : LONGEST_SIZE))
-        too_long(t);
+        too_complex(t);
 
     intptr_t key[] = {draft->kind, draft->number, (intptr_t)draft->a, (intptr_t)draft->b};
     sym **slot = (sym **)map_slot(&t->interned, key, sizeof key);
@@ -134,7 +129,7 @@ static int compare(const sym_term *a, const sym_term *b)
 }
 
 /* Sorts the terms, joins like ones and drops zeros. Returns how many are left. */
-static int normalize(sym_term *terms, int count)
+static int normalize(sym_table *t, sym_term *terms, int count)
 {
     int kept = 0;
 
@@ -148,7 +143,7 @@ static int normalize(sym_term *terms, int count)
         sym_term sum = terms[i++];
         for (; i < count && compare(&sum, &terms[i]) == 0; i++)
             if (__builtin_add_overflow(sum.coefficient, terms[i].coefficient, &sum.coefficient))
-                too_complex();
+                too_complex(t);
         if (sum.coefficient)
             terms[kept++] = sum;
     }
@@ -157,7 +152,7 @@ static int normalize(sym_term *terms, int count)
 
 const sym *sym_polynomial(sym_table *t, sym_term *terms, int count)
 {
-    count = normalize(terms, count);
+    count = normalize(t, terms, count);
     if (count == 0 || terms[0].degree == 0)
         return sym_const(t, count ? terms[0].coefficient : 0);
     if (count == 1 && terms[0].degree == 1 && terms[0].coefficient == 1)
@@ -175,13 +170,13 @@ const sym *sym_polynomial(sym_table *t, sym_term *terms, int count)
     return *slot;
 }
 
-static sym_term multiply_terms(const sym_term *a, const sym_term *b)
+static sym_term multiply_terms(sym_table *t, const sym_term *a, const sym_term *b)
 {
     sym_term product = {.degree = a->degree + b->degree};
 
     if (product.degree > SYM_MAX_DEGREE ||
         __builtin_mul_overflow(a->coefficient, b->coefficient, &product.coefficient))
-        too_complex();
+        too_complex(t);
     for (int i = 0, j = 0; i + j < product.degree;) {
         bool from_a = j == b->degree || (i < a->degree && a->atom[i]->id < b->atom[j]->id);
         product.atom[i + j] = from_a ? a->atom[i] : b->atom[j];
@@ -197,13 +192,13 @@ static const sym *multiply_add(const sym *a, const sym *b, const sym_term *c, in
     int count = a->term_count, most = count + b->term_count * c_count;
 
     if (most > MAX_TERMS)
-        too_long(a->table);
+        too_complex(a->table);
 
     sym_term *terms = most > USUAL_TERMS ? MEM_NEW(a->table->arena, sym_term, most) : room;
     memcpy(terms, a->terms, (size_t)count * sizeof *terms);
     for (int i = 0; i < b->term_count; i++)
         for (int j = 0; j < c_count; j++)
-            terms[count++] = multiply_terms(&b->terms[i], &c[j]);
+            terms[count++] = multiply_terms(a->table, &b->terms[i], &c[j]);
     return sym_polynomial(a->table, terms, count);
 }
 
@@ -265,7 +260,7 @@ void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sy
             continue;
         }
         if (count == MAX_TERMS)
-            too_complex();
+            too_complex(a->table);
         terms = mem_grow(a->table->arena, terms, count, &capacity, sizeof *terms);
         terms[count++] = part;
         part.coefficient = -part.coefficient;

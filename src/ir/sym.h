@@ -64,7 +64,7 @@ struct sym_table {
     int equalities; /* How many symbols have a `same`. */
     int count;
     bool pins;        /* Every symbol is guarded to its hint, and comes back as a constant. */
-    bool has_overrun; /* Some size has raised for its length, which it would not if pinned. */
+    bool has_overrun; /* Some size was too complex, which it may not be if pinned. */
     map interned, guarded;
 };
 
