@@ -51,6 +51,7 @@ def watching_ops() -> Iterator[set[str]]:
     context.enable_graph_collection()
     try:
         yield ops
+        tf.raw_ops.Identity(input=0.0)  # The graph of a call that fails waits for one that works.
         for function in context.export_run_metadata().function_graphs:
             ops.update(node.op for graph in function.partition_graphs for node in graph.node)
     finally:
@@ -128,7 +129,10 @@ class Trial:
             self.function = function.get_concrete_function()
         except (*REFUSALS, SyntaxError) as error:
             raise Invalid from error
-        oracle = Oracle(self.function.graph, self.variables, program.options)
+        try:
+            oracle = Oracle(self.function.graph, self.variables, program.options)
+        except ValueError as error:  # Shape inference sees more in a function that is read back.
+            raise Invalid from error
         self.ops = Counter(oracle.function.op_types())
         self.calls: list[Call] = []
         for number, given in enumerate(zip(program.tensors(ARGUMENT), values, strict=True)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .bounds import Bounds, epsilon, largest, tiniest, wide
 from .rules import FIRST, Kernel, Rule, define, moves, split
-from .sum_rules import magnitude, radius, sums, wild
+from .sum_rules import eigen_moves, magnitude, radius, sums, wild
 
 define("SpaceToDepth DepthToSpace SpaceToBatch BatchToSpace SpaceToBatchND BatchToSpaceND", moves)
 define("ExtractImagePatches ResizeNearestNeighbor", moves)
@@ -54,13 +54,10 @@ def pools_volumes(
     kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], rule: Rule
 ) -> list[Bounds]:
     """Eigen's 3-D pooling differs from oneDNN's, and from its own 2-D one, in two ways. It marks
-    padding with a value, which a NaN or the lowest number may pass for. And if `SAME` windows
-    leave out two or more elements at the end, it moves them all."""
+    padding with a value, which a NaN or the lowest number may pass for. And it may move windows."""
     [bounds], x = rule(kernel, inputs, results), inputs[0]
-    axes = zip(x.value.shape, kernel.attrs["ksize"], kernel.attrs["strides"], strict=True)
-    is_moved = any((size - 1) % stride + 1 - taps >= 2 for size, taps, stride in axes)
     is_marked = not (wide(x.value) > -largest(x.dtype)).all()
-    return [bounds.unknown_where(is_marked or (is_moved and kernel.attrs["padding"] == b"SAME"))]
+    return [bounds.unknown_where(is_marked or eigen_moves(kernel, x, kernel.attrs["ksize"][1:-1]))]
 
 
 define("MaxPool3D", pools_volumes, rule=pools_maxima)

@@ -269,7 +269,8 @@ define("SquaredDifference", maps, bend=one)
 define("ApproximateEqual", maps, jumps=True)
 define("Sqrt Rsqrt Reciprocal Inv Xdivy Softsign", maps, ulps=4)
 define("Exp Expm1 Log Log1p Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", maps, ulps=8)
-define("Erf Erfc Erfinv Ndtri Sigmoid Xlogy Xlog1py Atan2", maps, ulps=8)
+define("Erf", maps, ulps=8, unspecified=lambda y, x: is_nan(y) & ~is_nan(x))  # See numerics.md.
+define("Erfc Erfinv Ndtri Sigmoid Xlogy Xlog1py Atan2", maps, ulps=8)
 define("Elu Selu Softplus", maps, ulps=8, scale=one)  # Eager subtracts 1 from exp, or adds it.
 define("Sin Cos", maps, ulps=8, bend=one)
 define("Tan", maps, ulps=8, jumps=True)

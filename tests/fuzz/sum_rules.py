@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -121,6 +121,13 @@ define("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", sums, data=ALL, multipl
 define("Einsum", contracts)
 
 
+def eigen_moves(kernel: Kernel, x: Bounds, window: Sequence[int]) -> bool:
+    """It shifts 3-D `SAME` windows that leave out two or more elements at the end."""
+    axes = zip(x.value.shape[1:], window, kernel.attrs["strides"][1:])
+    is_short = any((size - 1) % stride + 1 - taps >= 2 for size, taps, stride in axes)
+    return is_short and len(window) == 3 and kernel.attrs["padding"] == b"SAME"
+
+
 def convolves(
     kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], data: slice, meets_zeros: slice
 ) -> list[Bounds]:
@@ -129,6 +136,8 @@ def convolves(
     [bounds] = sums(kernel, inputs, results, data, multiplies=True)
     operands = inputs[data if kernel.op.startswith("Conv3DBackprop") else meets_zeros]
     is_lost = any((wild(x) | ~np.isfinite(wide(x.value))).any() for x in operands)
+    if kernel.op in ("Conv", "Conv3D"):
+        is_lost |= eigen_moves(kernel, inputs[0], inputs[1].value.shape[:-2])
     return [bounds.widened(winograd_slack(kernel, inputs, data)).unknown_where(is_lost)]
 
 
