@@ -70,6 +70,24 @@ def test_outputs_cut_off_what_is_lacking():
         load(model, outputs=["absent"])
 
 
+@pytest.mark.parametrize("outputs", [None, ["y"]])
+def test_nodes_in_any_order(outputs):
+    """The branch reads a later node, and has a name of its own that a later node has too."""
+    model = parse("""
+        g (bool c, float[2] x) => (float[2] y) {
+            y = own.Twice(h)
+            r = If (c) <then_branch = t () => (float[2] r) { r = Neg(h)  h = Exp(a) },
+                        else_branch = e () => (float[2] r) { r = Identity(x) }>
+            h = Add(r, x)
+            a = Abs(x)
+        }
+        <domain: "own"> Twice (x) => (y) { y = Add(h, x)  h = Identity(x) }
+    """)
+    x = normal(2)
+    got = load(model, outputs=outputs).run({"c": True, "x": x})["y"]
+    assert_close([got], [2 * (x - np.exp(abs(x)))])
+
+
 def test_every_prefix_of_a_file_is_refused():
     model = parse(DENSE, w=W[:2, :2])
     del model.opset_import[1]
@@ -105,6 +123,7 @@ def test_all_that_is_lacking_is_in_one_list():
     "nodes, opset, message",
     [
         ("y = Relu(z)", 22, "no earlier node gives its input 'z'"),
+        ("y = Relu(z)  z = Relu(y)", 22, "no earlier node gives its input 'y'"),
         ("z = Relu(x)", 22, "its output 'y'"),
         ("y = Add(x)", 22, "y (Add): it lacks input 1"),
         ("y = Relu(x, x)", 22, "it takes no input 1"),

@@ -18,18 +18,12 @@ static void add(map *names, const char *name)
     *map_slot(names, name, strlen(name)) = names;
 }
 
-/* With the names inside its graphs, which may be more than it needs. */
 static void add_reads(map *names, const onnx_node *node)
 {
-    for (int i = 0; i < node->inputs.count; i++)
-        add(names, node->inputs.at[i]);
-    for (int a = 0; a < node->attrs.count; a++) {
-        const onnx_graph *graph = node->attrs.at[a].graph;
-        for (int i = 0; graph && i < graph->nodes.count; i++)
-            add_reads(names, &graph->nodes.at[i]);
-        for (int i = 0; graph && i < graph->outputs.count; i++)
-            add(names, graph->outputs.at[i].name);
-    }
+    onnx_names reads = onnx_reads(names->arena, node);
+
+    for (int i = 0; i < reads.count; i++)
+        add(names, reads.at[i]);
 }
 
 /* The part of the graph that gives the tensors in a list with commas. */

@@ -181,6 +181,7 @@ static onnx_attr_kind read_attr_value(parser p, wire_field field, onnx_attr *att
     case 6: {
         onnx_graph *graph = MEM_NEW(p.arena, onnx_graph, 1);
         read_graph(deeper(p), bytes_of(&field), graph);
+        onnx_sort_nodes(p.arena, graph);
         attr->graph = graph;
         return ONNX_GRAPH;
     }
@@ -313,6 +314,7 @@ static void add_function(parser p, onnx_model *model, wire_bytes message)
         default: break;
         }
     }
+    onnx_sort_nodes(p.arena, &function->body);
 
     const char *key = function_key(p.arena, signature);
     *map_slot(&model->functions, key, strlen(key)) = function;
@@ -342,6 +344,7 @@ onnx_model onnx_parse(mem_arena *arena, wire_bytes bytes)
     if (!model.graph || !has_opsets)
         malformed(model.graph ? "it names no opset, so it may be cut off"
                               : "it has no graph, so it may be cut off");
+    onnx_sort_nodes(arena, graph);
     return model;
 }
 

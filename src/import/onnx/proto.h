@@ -76,6 +76,7 @@ struct onnx_graph {
     VEC(onnx_tensor) initializers;
     VEC(onnx_type) inputs, outputs;
     bool has_sparse_tensors;
+    onnx_names outer_names; /* That it reads, and that nothing in it gives. */
 };
 
 typedef struct {
@@ -102,6 +103,14 @@ const char *onnx_full_name(mem_arena *arena, const onnx_node *node);
 /* These give NULL if there is none. */
 const onnx_function *onnx_find_function(const onnx_model *model, const onnx_node *call);
 const onnx_attr *onnx_find_attr(const onnx_attrs *attrs, const char *name);
+
+/* order.c */
+
+/* The node's inputs, and the outer names of its graphs. */
+onnx_names onnx_reads(mem_arena *arena, const onnx_node *node);
+
+/* Puts each node after those that it reads, unless they form a cycle, and finds the outer names. */
+void onnx_sort_nodes(mem_arena *arena, onnx_graph *graph);
 
 /* tensors.c */
 
