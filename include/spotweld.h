@@ -89,8 +89,9 @@ typedef struct sw_registry sw_registry;
 
 /* Loads an ONNX file, a SavedModel's folder or a frozen GraphDef. Weights are mapped, so the files
  * must not be written to while the graph is in use. options is NULL, or "name=value" strings and
- * then NULL: "signature=NAME", "outputs=NAME,NAME". registry may be NULL. The caller frees *graph,
- * which is NULL after a failure. */
+ * then NULL: "signature=NAME", "outputs=NAME,NAME". In that list a backslash makes the next
+ * character part of the name. registry may be NULL. The caller frees *graph, which is NULL after a
+ * failure. */
 SW_API sw_status sw_graph_load(const char *path, const char *const *options,
                                const sw_registry *registry, sw_graph **graph, sw_error *error);
 

@@ -70,6 +70,13 @@ def test_outputs_cut_off_what_is_lacking():
         load(model, outputs=["absent"])
 
 
+def test_outputs_of_any_name_keep_their_shapes():
+    model, odd = parse(DENSE, w=W), " a, b\\ "
+    model.graph.node[1].output[0] = model.graph.output[0].name = odd
+    assert load(model, outputs={odd}).outputs == {odd: (np.float32, ("N", 64))}
+    assert list(load(model, outputs="x , h,").outputs) == ["x", "h"]
+
+
 @pytest.mark.parametrize("outputs", [None, ["y"]])
 def test_nodes_in_any_order(outputs):
     """The branch reads a later node, and has a name of its own that a later node has too."""

@@ -238,6 +238,12 @@ def test_choosing_signatures_and_outputs(tmp_path):
         spotweld.load(tmp_path)
 
 
+def test_choosing_an_output_with_a_space_in_its_name(tmp_path):
+    w = tf.Variable(numbers(4))
+    save(tmp_path, {"both": lambda x: {"the sum": x + w, "y": x}}, w=w)
+    assert_same(spotweld.load(tmp_path, outputs="the sum").run({"x": X}), {"the sum": X + w})
+
+
 def test_an_input_with_a_default(tmp_path):
     def add_default(message):
         signature = message.meta_graphs[0].signature_def["serving_default"]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import re
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple, Union
 
@@ -188,8 +189,8 @@ class Model:
 
     def __init__(self, model: str | os.PathLike[str] | bytes, **options: object) -> None:
         chosen = {name: options.pop(name, None) for name in ("signature", "outputs")}
-        if isinstance(chosen["outputs"], (list, tuple)):
-            chosen["outputs"] = ",".join(chosen["outputs"])
+        if isinstance(names := chosen["outputs"], Iterable) and not isinstance(names, str):
+            chosen["outputs"] = ",".join(re.sub(r"[\\, ]", r"\\\g<0>", name) for name in names)
         loading = _texts({name: str(value or "") for name, value in chosen.items()})
         running = _texts(_options.for_engine(options, _library.list_names(_option_name)))
         contents = bytes(model) if isinstance(model, (bytes, bytearray, memoryview)) else None

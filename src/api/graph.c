@@ -120,6 +120,24 @@ typedef struct {
     sw_graph *graph;
 } loading;
 
+/* Spaces around a name do not count. A backslash makes the next character part of the name. */
+static void read_outputs(import_source *source, const char *at)
+{
+    char *name = mem_alloc(source->temporary, strlen(at) + 1, 1);
+
+    source->outputs.count = 0;
+    while (*(at += strspn(at, ", "))) {
+        size_t length = 0, kept = 0;
+        for (; *at && *at != ','; at++) {
+            bool counts = *at != ' ';
+            at += *at == '\\' && at[1];
+            name[length++] = *at;
+            kept = counts ? length : kept;
+        }
+        VEC_PUSH(source->temporary, &source->outputs, mem_string(source->temporary, name, kept));
+    }
+}
+
 static void read_options(loading *l)
 {
     for (const char *const *option = l->options; option && *option; option++) {
@@ -127,7 +145,7 @@ static void read_options(loading *l)
         if (!strcmp(name, "signature"))
             l->source.signature = *value ? value : NULL;
         else if (!strcmp(name, "outputs"))
-            l->source.outputs = *value ? value : NULL;
+            read_outputs(&l->source, value);
         else
             error_raise(SW_INVALID_ARGUMENT,
                         "loading has no option '%.200s': choose from signature, outputs", name);

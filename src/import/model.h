@@ -19,7 +19,8 @@ typedef struct {
     const char *name;      /* Its path, or some words for a model that came as bytes. */
     const char *folder;    /* That holds it; NULL for a model that came as bytes. */
     const char *signature; /* The one that the user asked for, or NULL. */
-    const char *outputs;   /* Tensors that the user wants as the outputs, with commas; or NULL. */
+
+    VEC(const char *) outputs; /* Tensors that the user wants in place of the model's own. */
 
     const import_mapping *mappings; /* Those that the program registered, as a list. */
     struct import_files *files;     /* Private to files.c. */

@@ -26,19 +26,25 @@ static void add_reads(map *names, const onnx_node *node)
         add(names, reads.at[i]);
 }
 
-/* The part of the graph that gives the tensors in a list with commas. */
-static onnx_graph cut_out(mem_arena *arena, const onnx_graph *whole, const char *list)
+static onnx_type declared_output(const onnx_graph *graph, const char *name)
 {
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (!strcmp(graph->outputs.at[i].name, name))
+            return graph->outputs.at[i];
+    return (onnx_type){name, .rank = IR_UNKNOWN};
+}
+
+/* The part of the graph that gives the tensors that the user wants. */
+static onnx_graph cut_out(const import_source *source, const onnx_graph *whole)
+{
+    mem_arena *arena = source->temporary;
     onnx_graph part = {.has_sparse_tensors = whole->has_sparse_tensors};
     bool *is_needed = MEM_NEW(arena, bool, whole->nodes.count + 1);
     map names = {arena};
 
-    for (const char *at = list; *at; at += *at == ',') {
-        size_t length = strcspn(at, ",");
-        onnx_type output = {mem_string(arena, at, length), .rank = IR_UNKNOWN};
-        add(&names, output.name);
-        VEC_PUSH(arena, &part.outputs, output);
-        at += length;
+    for (int i = 0; i < source->outputs.count; i++) {
+        add(&names, source->outputs.at[i]);
+        VEC_PUSH(arena, &part.outputs, declared_output(whole, source->outputs.at[i]));
     }
     for (int i = whole->nodes.count - 1; i >= 0; i--) {
         const onnx_node *node = &whole->nodes.at[i];
@@ -128,8 +134,8 @@ void onnx_read(const import_source *source, import_model *model)
     if (source->signature)
         error_raise(SW_INVALID_ARGUMENT, "an ONNX model has no signatures, so not '%s' either",
                     source->signature);
-    if (source->outputs)
-        graph = cut_out(source->temporary, &graph, source->outputs);
+    if (source->outputs.count)
+        graph = cut_out(source, &graph);
     if (!graph.outputs.count)
         error_raise(SW_INVALID_ARGUMENT, "its graph has no outputs");
     onnx_survey(&reader, &graph);

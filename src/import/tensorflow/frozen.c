@@ -77,14 +77,15 @@ static void fetch_unread(tf_serving *s)
 void tf_read_frozen_graph(const import_source *source, import_model *model)
 {
     tf_serving s = tf_start_serving(source, model, source->bytes);
-    const char *list = source->outputs;
 
     if (source->signature)
         error_raise(SW_INVALID_ARGUMENT, "a frozen graph has no signatures: name its outputs");
-    if (!list)
+    if (!source->outputs.count)
         fetch_unread(&s);
-    for (const char *name; list && (name = tf_next_name(source->temporary, &list));)
+    for (int i = 0; i < source->outputs.count; i++) {
+        const char *name = source->outputs.at[i];
         tf_fetch(&s, name, tf_find_tensor(s.graph, (wire_bytes){name, strlen(name)}));
+    }
     if (!s.request.fetches.count)
         error_raise(SW_INVALID_ARGUMENT, "the graph computes nothing: it may be cut off");
     tf_feed_placeholders(&s);

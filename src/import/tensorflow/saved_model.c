@@ -142,7 +142,7 @@ static const item *choose_signature(const reader *r)
     if (r->signatures.count > 1)
         error_raise(SW_INVALID_ARGUMENT, "it has several signatures, so choose one: %s",
                     list_keys(r->arena, r->signatures));
-    if (!r->signatures.count && !source->outputs)
+    if (!r->signatures.count && !source->outputs.count)
         error_raise(SW_INVALID_ARGUMENT, "it has no signature: save it with `signatures=`");
     return r->signatures.at;
 }
@@ -190,11 +190,11 @@ static void add_outputs(reader *r, wire_bytes signature)
 {
     tf_serving *s = &r->serving;
     items outputs = read_map(r->arena, signature, SIGNATURE_OUTPUT);
-    const char *list = s->source->outputs;
 
-    for (int i = 0; !list && i < outputs.count; i++)
+    for (int i = 0; !s->source->outputs.count && i < outputs.count; i++)
         tf_add_output(s, port_of(r, &outputs.at[i]), tensor_of(r, &outputs.at[i]));
-    for (const char *name; list && (name = tf_next_name(r->arena, &list));) {
+    for (int i = 0; i < s->source->outputs.count; i++) {
+        const char *name = s->source->outputs.at[i];
         const item *own = find_item(outputs, name);
         if (own)
             tf_add_output(s, port_of(r, own), tensor_of(r, own));
@@ -291,7 +291,7 @@ static void find_writes(reader *r, const item *chosen)
     for (int i = 0; i < r->signatures.count; i++) {
         trial t = {r, r->signatures.at[i].value};
         sw_error error;
-        if (&r->signatures.at[i] == chosen && !r->serving.source->outputs)
+        if (&r->signatures.at[i] == chosen && !r->serving.source->outputs.count)
             continue;
         error_catch(try_signature, &t, &error);
         mem_arena_free(&t.arena);

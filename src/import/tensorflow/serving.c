@@ -91,14 +91,6 @@ void tf_fetch(tf_serving *s, const char *name, tf_edge tensor)
     tf_add_output(s, tf_new_port(s, (wire_bytes){name, strlen(name)}, 0, shape), tensor);
 }
 
-const char *tf_next_name(mem_arena *arena, const char **list)
-{
-    const char *start = *list + strspn(*list, ", ");
-
-    *list = start + strcspn(start, ", ");
-    return *start ? mem_string(arena, start, (size_t)(*list - start)) : NULL;
-}
-
 void tf_feed_placeholders(tf_serving *s)
 {
     enum { PRODUCER_FIELD = 1, FIRST_WITH_SCALARS = 22 };

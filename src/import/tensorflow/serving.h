@@ -31,9 +31,6 @@ void tf_add_output(tf_serving *s, import_port port, tf_edge tensor);
 /* An output under the given name, with what the graph knows of its shape. */
 void tf_fetch(tf_serving *s, const char *name, tf_edge tensor);
 
-/* Takes the next name off the user's list of outputs. NULL at its end. */
-const char *tf_next_name(mem_arena *arena, const char **list);
-
 /* Makes an input of each placeholder that the outputs need. */
 void tf_feed_placeholders(tf_serving *s);
 bool tf_is_placeholder(const tf_graph *graph, const tf_node *node);
