@@ -215,14 +215,21 @@ def test_a_foreign_file_is_named_for_what_it_seems(words, tmp_path):
 def test_a_path_that_holds_no_model(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "checkpoint").touch()
+    (tmp_path / "served/1").mkdir(parents=True)
+    (tmp_path / "served/1/saved_model.pb").touch()
+    ends = os.pipe()
     for name, words in [
         ("absent", "absent: No such file"),
         ("pipe", "pipe: it is not a regular file"),
         ("", r"no saved_model\.pb; it seems to be a checkpoint"),
+        ("served", "one of its versions"),
+        (f"/dev/fd/{ends[0]}", "it is not a regular file"),
         ("a\0b", "NUL"),
     ]:
         with pytest.raises(spotweld.Error, match=words):
             spotweld.load(tmp_path / name)
+    for end in ends:
+        os.close(end)
 
 
 def test_a_cut_off_file_is_refused(contents):

@@ -210,6 +210,21 @@ def test_external_data(tmp_path):
     refused(onnx.load(path, load_external_data=False), "w.bin", "by its path")
 
 
+def test_external_data_that_was_not_fetched(tmp_path):
+    path = save_external(tmp_path)
+    (path.parent / "w.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    refused(path, "w.bin: it seems to be a Git LFS pointer")
+
+
+def test_external_data_in_a_download_cache(tmp_path):
+    snapshot = tmp_path / "sn\u00e4p shot"
+    snapshot.mkdir()
+    for i, file in enumerate(sorted(save_external(tmp_path).parent.iterdir())):
+        file.rename(file.with_name(f"blob{i}"))
+        (snapshot / file.name).symlink_to(f"../model/blob{i}")
+    assert_close([spotweld.load(snapshot / "model.onnx").run({"x": X})["y"]], [Y])
+
+
 def test_external_data_beyond_4_gib(tmp_path):
     path = save_external(tmp_path, offset=5 << 30)
     with (path.parent / "w.bin").open("wb") as sparse:

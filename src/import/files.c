@@ -71,6 +71,8 @@ static const char *main_file_in(mem_arena *arena, const char *folder)
         {"checkpoint", "it seems to be a checkpoint, which has weights but no graph: restore it, "
                        "and call tf.saved_model.save()"},
         {"model.onnx", "name the file model.onnx in it"},
+        {"onnx/model.onnx", "name the file onnx/model.onnx in it"},
+        {"1/saved_model.pb", "name the folder of one of its versions, such as 1"},
     };
     const char *path = join(arena, folder, "saved_model.pb");
     struct stat status;
@@ -91,6 +93,8 @@ void import_open(import_source *source, const char *path)
 
     if (stat(path, &status) != 0)
         files_fail(*path ? path : "''");
+    if (S_ISFIFO(status.st_mode)) /* One without a name, as /dev/stdin may be, has no real path. */
+        error_raise(SW_IO_ERROR, "%s: it is not a regular file", path);
     source->name =
         S_ISDIR(status.st_mode) ? main_file_in(arena, path) : mem_format(arena, "%s", path);
     source->folder = folder_of(arena, source->name);

@@ -114,3 +114,8 @@ const char *import_describe_foreign(wire_bytes bytes)
             return kinds[i].description;
     return NULL;
 }
+
+const char *import_describe_stand_in(wire_bytes bytes)
+{
+    return import_is_text(bytes) ? import_describe_foreign(bytes) : NULL;
+}

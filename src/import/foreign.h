@@ -7,6 +7,9 @@
 /* What the file seems to be, and the way from there to a model; NULL if it is none of these. */
 const char *import_describe_foreign(wire_bytes bytes);
 
+/* The same for a side file that is too short: what a download or a checkout left in its place. */
+const char *import_describe_stand_in(wire_bytes bytes);
+
 /* Whether its start has no control characters but white space. */
 bool import_is_text(wire_bytes bytes);
 

@@ -1,4 +1,5 @@
 /* The elements of a TensorProto: raw, listed by type, or in another file. */
+#include "import/foreign.h"
 #include "import/onnx/proto.h"
 
 #include <errno.h>
@@ -191,7 +192,10 @@ static wire_bytes external_bytes(const import_source *source, const onnx_tensor 
         reject(what, "its external data has no location");
 
     wire_bytes file = import_map(source, location);
-    if (offset > file.length || length > file.length - offset)
+    bool fits = offset <= file.length && length <= file.length - offset;
+    if (!fits && import_describe_stand_in(file))
+        reject(location, import_describe_stand_in(file));
+    if (!fits)
         error_raise(SW_INVALID_ARGUMENT,
                     "%s: it needs %llu bytes at offset %llu of %s, which has only %zu and may be "
                     "cut off",

@@ -56,10 +56,9 @@ static _Noreturn BASE_PRINTF(3) void refuse(const tf_checkpoint *c, const char *
 
 #define REFUSE_INDEX(c, ...) refuse(c, PREFIX ".index", __VA_ARGS__)
 
-/* What a download or a checkout may leave in place of a file. */
 static void refuse_stand_in(const tf_checkpoint *c, const char *file, wire_bytes bytes)
 {
-    const char *foreign = import_is_text(bytes) ? import_describe_foreign(bytes) : NULL;
+    const char *foreign = import_describe_stand_in(bytes);
 
     if (foreign)
         refuse(c, file, "%s", foreign);
