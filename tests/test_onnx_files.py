@@ -34,6 +34,13 @@ def test_ports_keep_their_names_and_free_sizes():
     assert model.outputs == {"y": (np.float32, ("N", 64))}
 
 
+def test_inputs_that_differ_in_a_named_size():
+    model = load(parse("g (float[N, 3] x, float[N, 3] z) => (float[N, 3] y) { y = Add(x, z) }"))
+    with pytest.raises(spotweld.Error, match="the size 'N' is 2 in the input 'x', but 4 in 'z'"):
+        model.run({"x": normal(2, 3), "z": normal(4, 3)})
+    assert model.run({"x": normal(2, 3), "z": normal(1, 3)})["y"].shape == (2, 3)
+
+
 @pytest.mark.parametrize("code", [1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16])
 def test_tensors_listed_by_type(code):
     value = np.array([[0, 1, -3], [100, -100, 7]]).astype(helper.tensor_dtype_to_np_dtype(code))

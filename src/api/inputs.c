@@ -3,6 +3,7 @@
 #include "api/calls.h"
 #include "api/tensors.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const char *port_text(mem_arena *arena, const import_port *port)
@@ -97,6 +98,38 @@ ir_tensor *api_match_inputs(mem_arena *arena, const sw_graph *graph, int count,
     if (missing.length)
         error_raise(SW_INVALID_ARGUMENT, "%s", missing.data);
     return inputs;
+}
+
+/* The first input with a size of that name, which there must be. */
+static int find_size(const import_model *model, const char *name, int *axis)
+{
+    for (int i = 0;; i++) {
+        const import_port *port = &model->inputs.at[i];
+        for (*axis = 0; *axis < port->rank; ++*axis)
+            if (port->dim_name[*axis] && !strcmp(port->dim_name[*axis], name))
+                return i;
+    }
+}
+
+void api_note_disagreement(const sw_graph *graph, const ir_tensor *inputs, sw_error *error)
+{
+    const import_model *model = &graph->model;
+
+    for (int i = 0; i < model->inputs.count; i++) {
+        const import_port *port = &model->inputs.at[i];
+        for (int d = 0; d < port->rank; d++) {
+            const char *name = port->dim_name[d];
+            int axis = d, first = name ? find_size(model, name, &axis) : i;
+            if (inputs[first].dim[axis] == inputs[i].dim[d])
+                continue;
+            error_append(error,
+                         "; the size '%.60s' is %" PRId64 " in the input '%.200s', but %" PRId64
+                         " in '%.200s'",
+                         name, inputs[first].dim[axis], model->inputs.at[first].name,
+                         inputs[i].dim[d], port->name);
+            return;
+        }
+    }
 }
 
 static void make_up(mem_arena *arena, const import_port *port, ir_tensor *tensor, int64_t size,

@@ -8,6 +8,10 @@
 ir_tensor *api_match_inputs(mem_arena *arena, const sw_graph *graph, int count,
                             const sw_tensor *given);
 
+/* Adds to a run's failure which inputs differ in a size of one name. That is no failure by itself,
+ * since exporters give one name to sizes that differ. */
+void api_note_disagreement(const sw_graph *graph, const ir_tensor *inputs, sw_error *error);
+
 /* What is left open, by the caller and by the graph. */
 typedef struct {
     bool data, sizes; /* Sizes: other than those of first axes. */

@@ -71,6 +71,8 @@ static bool execute(run *r, sw_error *error)
               runtime_run(r->session->runtime, r->id, count_inputs(r), r->inputs, r->versions,
                           count_outputs(r), r->outputs, error);
     runtime_set_watch(outer);
+    if (!ok && error->status == SW_INVALID_ARGUMENT)
+        api_note_disagreement(r->listing->graph, r->inputs, error);
     return ok;
 }
 
