@@ -25,8 +25,7 @@ typedef enum sw_status {
     SW_NOT_FOUND,        /* No graph has that id, or no variable that name. */
     SW_OUT_OF_MEMORY,
     SW_IO_ERROR,
-    SW_INTERNAL,     /* A fault in Spotweld. */
-    SW_UNCLASSIFIED, /* An op failed on its values, and its framework gives that no kind. */
+    SW_INTERNAL, /* A fault in Spotweld. */
     SW_CANCELLED,
 } sw_status;
 

@@ -71,6 +71,8 @@ static bool execute(run *r, sw_error *error)
               runtime_run(r->session->runtime, r->id, count_inputs(r), r->inputs, r->versions,
                           count_outputs(r), r->outputs, error);
     runtime_set_watch(outer);
+    if (!ok && error->status == ERROR_UNCLASSIFIED)
+        error->status = SW_INVALID_ARGUMENT;
     if (!ok && error->status == SW_INVALID_ARGUMENT)
         api_note_disagreement(r->listing->graph, r->inputs, error);
     return ok;
@@ -152,9 +154,7 @@ static void compile_graph(mem_arena *arena, void *state)
     if (gaps.data && !r->listing->is_finite)
         return;
     if (!execute(r, &error)) {
-        api_check(gaps.data &&
-                      (error.status == SW_INVALID_ARGUMENT || error.status == SW_UNCLASSIFIED),
-                  &error);
+        api_check(gaps.data && error.status == SW_INVALID_ARGUMENT, &error);
         return;
     }
     for (int i = 0; i < count_outputs(r); i++)

@@ -11,6 +11,10 @@
 #define BASE_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 #define BASE_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* An op failed on its values, and TensorFlow's kernel gives that no kind. Outside TensorFlow it is
+ * SW_INVALID_ARGUMENT. */
+#define ERROR_UNCLASSIFIED ((sw_status)-1)
+
 /* Runs body on this thread. Returns true, with error->status SW_OK, unless it raised. Nests. */
 bool error_catch(void (*body)(void *context), void *context, sw_error *error);
 

@@ -24,7 +24,7 @@ static const ir_node *checked_binary(ir_graph *g, const ir_node *n, ops_id op)
         return result;
     const ir_node *fine = OPS_FORMULA(g, divides ? "b: b != 0" : "b: b >= 0", b);
     const ir_node *ok = ops_reduce_all(g, OP_MIN, fine);
-    sw_status status = ir_int(n, "unclassified", 0) ? SW_UNCLASSIFIED : SW_INVALID_ARGUMENT;
+    sw_status status = ir_int(n, "unclassified", 0) ? ERROR_UNCLASSIFIED : SW_INVALID_ARGUMENT;
     ops_check_as(g, status, ops_unless_empty(g, ok, ir_count(g, result)),
                  divides ? "Integer division by zero"
                          : "Integers to negative integer powers are not allowed",

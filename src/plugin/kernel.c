@@ -331,7 +331,7 @@ static void report_failure(call *c)
 {
     sw_error *error = &c->error;
 
-    if (error->status == SW_INVALID_ARGUMENT || error->status == SW_UNCLASSIFIED) {
+    if (error->status == SW_INVALID_ARGUMENT || error->status == ERROR_UNCLASSIFIED) {
         sw_error cause = *error;
         error_append(error, "\n\t [[{{node %.*s}}]]", (int)strcspn(cause.message, " :"),
                      cause.message);

@@ -155,6 +155,23 @@ static void test_inputs_are_matched_and_checked(mem_arena *arena)
     CHECK(sw_session_remove(s, id, NULL) == SW_NOT_FOUND && hand_over(s, difference()) > id, "ids");
 }
 
+static void test_any_division_by_zero_is_an_invalid_argument(mem_arena *arena)
+{
+    static const char *const ops[] = {"FloorDiv", "TruncateDiv", "TruncateMod"};
+    sw_session *s = start_session(arena, NULL);
+    sw_tensor zero = {"x", SW_INT32, 1, {1}, &(int32_t){0}}, y;
+
+    for (int i = 0; i < BASE_COUNT(ops); i++) {
+        sw_graph *g = sw_graph_new(NULL);
+        const sw_value *x = sw_graph_input(g, &zero);
+        sw_graph_output(g, "y", OP(g, ops[i], x, x));
+
+        int64_t id = hand_over(s, g);
+        CHECK_OK(sw_session_compile(s, id, 0, NULL, &failure));
+        CHECK_FAILS(run_on(s, id, zero, &y), SW_INVALID_ARGUMENT, "division by zero");
+    }
+}
+
 static void test_options(mem_arena *arena)
 {
     sw_session *s;
@@ -394,6 +411,7 @@ int main(void)
     RUN(test_the_first_failure_of_building_sticks);
     RUN(test_any_op_on_any_inputs);
     RUN(test_inputs_are_matched_and_checked);
+    RUN(test_any_division_by_zero_is_an_invalid_argument);
     RUN(test_options);
     RUN(test_compiling_leaves_nothing_to_a_run);
     RUN(test_variables_belong_to_the_session);
