@@ -159,6 +159,7 @@ def test_bench():
     assert "best: int64 [7]" in printed
     assert re.search(r"^runs +3$", printed, re.MULTILINE)
     assert re.search(r"^median +[0-9.]+ ms$", printed, re.MULTILINE)
+    assert 0 < float(re.search(r"peak memory +(.*) MB", printed)[1]) < 50  # Not this process's.
     assert "x: float32 [1, 96]" in command("bench m.pb --seconds 0.01")
 
 

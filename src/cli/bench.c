@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <string.h>
 
 enum { FEWEST_RUNS = 5, MOST_RUNS = 1 << 20 };
 
@@ -20,6 +20,22 @@ static int compare_times(const void *left, const void *right)
     const int64_t *a = left, *b = right;
 
     return (*a > *b) - (*a < *b);
+}
+
+/* In bytes; 0 if it is unknown. getrusage would count the peak of the process that started this. */
+static double peak_memory(void)
+{
+    static const char label[] = "VmHWM:";
+    FILE *file = fopen("/proc/self/status", "re");
+    double kibibytes = 0;
+
+    if (!file)
+        return 0;
+    for (char line[256]; fgets(line, sizeof line, file);)
+        if (!strncmp(line, label, strlen(label)))
+            kibibytes = strtod(line + strlen(label), NULL);
+    (void)fclose(file);
+    return kibibytes * 1024;
 }
 
 static void print_time(const char *label, int64_t nanoseconds)
@@ -46,8 +62,7 @@ void cli_bench(cli_job *job)
 
     cli_progress("compiling");
     int64_t first = time_run(job, &inputs, outputs);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage); /* Before the list of times counts too. */
+    double peak = peak_memory(); /* Before the list of times counts too. */
 
     cli_progress("measuring");
     VEC(int64_t) times = {0};
@@ -69,5 +84,6 @@ void cli_bench(cli_job *job)
     print_time("median", times.at[times.count / 2]);
     print_time("90% within", times.at[(int64_t)times.count * 9 / 10]);
     cli_print(stdout, "%-12s %10d", "runs", times.count);
-    cli_print(stdout, "%-12s %10.1f MB", "peak memory", (double)usage.ru_maxrss * 1024 / 1e6);
+    if (peak > 0)
+        cli_print(stdout, "%-12s %10.1f MB", "peak memory", peak / 1e6);
 }
