@@ -5,7 +5,10 @@
  *
  * A function that can fail returns a status, and fills in *error unless that is NULL. Nothing
  * aborts, exits or prints. What a function is given it only borrows for the call, and any thread
- * may call it at any time, unless its comment says otherwise. Enums only ever gain values. */
+ * may call it at any time, unless its comment says otherwise.
+ *
+ * Enums only ever gain values, so expect statuses, dtypes and kinds of attribute that are not named
+ * here. A struct keeps its layout for ever, unless its comment says that it may grow. */
 #ifndef SPOTWELD_H
 #define SPOTWELD_H
 
@@ -198,9 +201,9 @@ SW_API sw_status sw_session_compile(sw_session *session, int64_t id, int input_c
                                     const sw_tensor *inputs, sw_error *error);
 
 /* Inputs are matched by name, or by place if their name is NULL. They are read where they are, and
- * never written. outputs has room for all of the graph's. On success the caller releases each; its
- * data is aligned to 64 bytes, and its name is that of the graph's port. After a failure their data
- * is NULL, and no variable has changed.
+ * never written. outputs has room for all of the graph's, in their order, and is not read. On
+ * success the caller releases each; its data is aligned to 64 bytes, and its name lasts while the
+ * session has the graph. After a failure their data is NULL, and no variable has changed.
  *
  * Runs go on side by side, also of one graph, but those that assign variables take turns. */
 SW_API sw_status sw_session_run(sw_session *session, int64_t id, int input_count,
@@ -214,7 +217,7 @@ SW_API sw_status sw_session_cancel(sw_session *session, int64_t id, sw_error *er
 /* Frees what the session holds for the graph, once its runs have ended. Variables stay. */
 SW_API sw_status sw_session_remove(sw_session *session, int64_t id, sw_error *error);
 
-/* Gives a copy of a variable, which the caller releases. */
+/* Gives a copy of a variable, which the caller releases. Its name lasts as long as the session. */
 SW_API sw_status sw_session_read_variable(sw_session *session, const char *name, sw_tensor *value,
                                           sw_error *error);
 
@@ -238,7 +241,7 @@ typedef struct sw_node {
 
 typedef sw_status sw_op_step(const sw_node *node, sw_tensor *outputs, sw_error *error);
 
-/* Builds the node's outputs from other ops, constants and scalars. */
+/* Builds the node's outputs from other ops, constants and scalars. The graph lasts for the call. */
 typedef sw_status sw_lowering(const sw_node *node, sw_graph *graph, const sw_value **outputs,
                               sw_error *error);
 
