@@ -1,5 +1,6 @@
 """Loops, branches and lists in the engine, against TensorFlow without it."""
 
+import itertools
 import json
 
 import keras
@@ -264,6 +265,35 @@ def test_scatters_into_a_state_leave_its_other_holders_alone(sw, kind, dtype):
     ):
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"(?s)TensorScatter.*{cause}"):
             fn(start, points, tf.ones(shape, dtype))
+
+
+def test_a_scatter_into_a_state_takes_the_shapes_that_any_other_does(sw):
+    """The runtime checks numbers there, where the op's lowering asks about symbolic sizes."""
+
+    def in_loop(x, points, updates):
+        def body(i, state):
+            return i + 1, tf.tensor_scatter_nd_update(state, points, updates)
+
+        return tf.while_loop(lambda i, _: i < 2, body, (0, x))[1]
+
+    def outcome(fn, x, points, updates):
+        try:
+            return fn(tf.zeros(x), tf.zeros(points, tf.int32), tf.ones(updates)).numpy().tolist()
+        except tf.errors.InvalidArgumentError:
+            return "refused"
+
+    signature = [tf.TensorSpec(None, t) for t in (tf.float32, tf.int32, tf.float32)]
+    ways = [tf.function(fn, signature) for fn in (tf.tensor_scatter_nd_update, in_loop)]
+    taken = 0
+    for shapes in itertools.product(
+        [(), (0,), (3,), (3, 2)],
+        [(), (0,), (1,), (0, 1), (2, 0), (2, 1), (2, 2)],
+        [(), (0,), (2,), (0, 2), (2, 2), (2, 3)],
+    ):
+        plain, looped = (outcome(fn, *shapes) for fn in ways)
+        assert plain == looped, shapes
+        taken += plain != "refused"
+    assert taken >= 6
 
 
 def test_a_scatter_into_a_state_runs_no_kernel(sw, tmp_path):

@@ -3,6 +3,7 @@
 #include "runtime/flow/run.h"
 #include "runtime/scatter.h"
 
+/* The rule of scatter_depth, which would need a graph and its sizes in each step of the loop. */
 static bool updates_fit(const ir_tensor *x, const ir_tensor *indices, const ir_tensor *updates)
 {
     int points = indices->rank - 1;
