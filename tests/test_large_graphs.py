@@ -12,6 +12,7 @@ from frozen import freeze, placeholder
 from large_graphs import X, on_small_stack
 
 NODES, DEEPEST, HIGHEST_RANK, MOST_UNKNOWN_PARTS = 1200, 32, 12, 1000
+MOST_SIZES = 4096
 
 
 @pytest.mark.parametrize("kind", large_graphs.KINDS)
@@ -98,3 +99,16 @@ def test_a_sum_of_too_many_unknown_sizes_compiles_for_the_given_ones():
     for first in (2, 5):
         feeds["x0"] = np.arange(first, dtype=np.float32)
         assert_array_equal(model.run(feeds)["y"], np.concatenate(list(feeds.values())))
+
+
+def test_a_shape_of_too_many_values_is_left_to_tensorflow(sw):
+    def last_part(count):
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x, sizes = placeholder("x", [None]), tf.compat.v1.placeholder(tf.int32, [count])
+            feeds = {x: np.arange(count), sizes: np.ones(count)}
+            return session.run(-tf.split(x, sizes)[-1], feeds).item()
+
+    assert last_part(MOST_SIZES) == 1 - MOST_SIZES
+    sw.enable(min_nodes=1)
+    with pytest.warns(sw.SpotweldWarning, match="split.*more than 4096 values"):
+        assert last_part(MOST_SIZES + 1) == -MOST_SIZES

@@ -39,7 +39,7 @@ def ones(*shape):
 WIDE = {"strides": [1, 1 << 30, 1, 1], "padding": b"VALID"}
 CASES = {
     "the attribute axis has too many axes": ("Pack", [1.0], {"axis": tf.TensorShape([1] * 40)}),
-    "it has 100000 outputs": ("Unpack", [ones(2)], {"num": 100000}),
+    "it has 100000 outputs, and may have 1 to 65536": ("Unpack", [ones(2)], {"num": 100000}),
     "its condition is f32, not bool": ("Assert", [1.0], {}),
     "inputs of these types give i32, not f32": ("TopKV2", [[1, 2], 1], {}),
     "k must fit in 32 bits": ("MatrixDiagPartV2", [ones(2, 2), np.int64(-(2**63)), 0.0], {}),

@@ -1,4 +1,4 @@
-"""Ctrl-C, the end of the interpreter, and a system that forbids executable memory."""
+"""Ctrl-C, and the end of the interpreter."""
 
 import numpy as np
 import pytest

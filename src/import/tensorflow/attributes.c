@@ -152,7 +152,8 @@ const char *tf_refuse_attrs(mem_arena *arena, const tf_row *row, const tf_node *
     }
     int64_t repeats = row->repeat ? tf_int(node, row->repeat, 0) : 1;
     if (repeats < 1 || repeats > MAX_OUTPUTS)
-        return mem_format(arena, "it has %lld outputs", (long long)repeats);
+        return mem_format(arena, "it has %lld outputs, and may have 1 to %d", (long long)repeats,
+                          MAX_OUTPUTS);
     if (has_long_shape(node))
         return "its shape has too many axes";
     return row->refuse ? row->refuse(node) : NULL;
