@@ -30,6 +30,8 @@ if(SPOTWELD_SANITIZE)
 endif()
 if(SPOTWELD_LIBFUZZER) # Tracing comparisons would take over a third of the time.
     add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+    file(GLOB kernels src/cpu/kernels_*.c) # Optimized, each would take clang minutes.
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 include_directories(include src)
 
