@@ -14,6 +14,8 @@ def attr_value(value):
         return AttrValue(type=value.as_datatype_enum)
     if isinstance(value, tf.TensorShape):
         return AttrValue(shape=value.as_proto())
+    if isinstance(value, tuple):
+        return AttrValue(list=AttrValue.ListValue(type=[t.as_datatype_enum for t in value]))
     if isinstance(value, list):
         return AttrValue(list=AttrValue.ListValue(i=value))
     return AttrValue(s=value) if isinstance(value, bytes) else AttrValue(i=value)
@@ -40,6 +42,8 @@ WIDE = {"strides": [1, 1 << 30, 1, 1], "padding": b"VALID"}
 CASES = {
     "the attribute axis has too many axes": ("Pack", [1.0], {"axis": tf.TensorShape([1] * 40)}),
     "it has 100000 outputs, and may have 1 to 65536": ("Unpack", [ones(2)], {"num": 100000}),
+    "its attribute T is a list": ("ApplyGradientDescent", [1.0] * 3, {"T": (tf.float32,) * 50}),
+    "its attribute out_idx is a list": ("Unique", [ones(2)], {"out_idx": (tf.int32,) * 3}),
     "its condition is f32, not bool": ("Assert", [1.0], {}),
     "inputs of these types give i32, not f32": ("TopKV2", [[1, 2], 1], {}),
     "k must fit in 32 bits": ("MatrixDiagPartV2", [ones(2, 2), np.int64(-(2**63)), 0.0], {}),

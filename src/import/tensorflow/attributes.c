@@ -78,12 +78,17 @@ ir_dtype tf_node_dtype(const tf_row *row, const tf_node *node)
     return named_dtype(row, node, type_name(row), 0);
 }
 
+static const char *output_words(const tf_row *row)
+{
+    return row->outputs ? row->outputs : type_name(row);
+}
+
 int tf_output_dtypes(mem_arena *arena, const tf_row *row, const tf_node *node,
                      const ir_dtype **dtypes)
 {
     VEC(ir_dtype) list = {0};
     int64_t repeats = row->repeat ? tf_int(node, row->repeat, 0) : row->variables + !row->variables;
-    const char *words = row->outputs ? row->outputs : type_name(row);
+    const char *words = output_words(row);
     for (word w; next_word(&words, &w);) {
         const tf_attr *attr = tf_find_attr(node, w.name);
         bool is_list = attr && attr->is_list;
@@ -94,9 +99,8 @@ int tf_output_dtypes(mem_arena *arena, const tf_row *row, const tf_node *node,
     return list.count;
 }
 
-static bool is_mentioned(const tf_row *row, const char *name)
+static bool is_mentioned(const char *words, const char *name)
 {
-    const char *words = row->attrs;
     for (word w; next_word(&words, &w);)
         if (strcmp(source_of(&w), name) == 0)
             return true;
@@ -106,6 +110,9 @@ static bool is_mentioned(const tf_row *row, const char *name)
 static const char *refuse_types(mem_arena *arena, const tf_row *row, const tf_attr *attr)
 {
     bool is_main = strcmp(attr->name, type_name(row)) == 0;
+    bool gives_list = row->op == OP_IDENTITY && row->import == tf_import_each;
+    if (attr->is_list && !gives_list && is_mentioned(output_words(row), attr->name))
+        return mem_format(arena, "its attribute %s is a list", attr->name);
     for (int i = 0; i < attr->count; i++) {
         ir_dtype dtype = tf_to_dtype(attr->ints[i]);
         if (row->op == OP_ASSERT && attr->ints[i] == TF_TYPE_STRING)
@@ -130,7 +137,7 @@ static const char *refuse_attr(mem_arena *arena, const tf_row *row, const tf_att
         bool is_known = tf_is_text(attr, 0, "NHWC") || tf_is_text(attr, 0, "NCHW");
         return is_known ? NULL : "its format is neither NHWC nor NCHW";
     }
-    if (!is_mentioned(row, attr->name))
+    if (!is_mentioned(row->attrs, attr->name))
         return mem_format(arena, "its attribute %s is unknown", attr->name);
     return NULL;
 }
