@@ -15,16 +15,16 @@ import numpy as np
 import tensorflow as tf
 
 import frozen
+import onnx_calls
 import onnx_text
 import saved_models
 import seeds
 import spotweld.ops  # TensorFlow learns of our own ops.
 import test_ops
+from onnx_calls import FREE_SIZE
 from op_calls import CASES, is_data, value_of
 from op_rows import DTYPES
 from saved_models import v1
-
-FREE_SIZE = 5  # The harnesses give this to a size that is left open.
 
 
 def one_op(op, call):
@@ -153,6 +153,7 @@ def onnx_seeds(stride):
                     else_branch = b () => (float[N, 3] s) { s = Softmax (p) }>
     }"""
     yield onnx_text.parse(text, w=saved_models.numbers(3, 4)).SerializeToString()
+    yield from (model.SerializeToString() for model in onnx_calls.models())
 
 
 def tensorflow_seeds(stride):

@@ -1,10 +1,12 @@
 """The harnesses of scripts/fuzz-parsers take some of their seeds all the way, under sanitizers."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
+import onnx_calls
 import parser_seeds
 
 ROOT = Path(__file__).parent.parent
@@ -20,3 +22,9 @@ def test_the_seeds_are_accepted(name, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == [f"{file}: accepted" for file in files]
+
+
+def test_each_onnx_op_has_a_seed():
+    used = {model.graph.node[0].op_type for model in onnx_calls.models()}
+    flows = r"If|Loop|Scan|Optional.*|Sequence.*|.*(To|From)Sequence"  # From test_onnx_flow.py.
+    assert not [op for op in onnx_calls.rows() if op not in used and not re.fullmatch(flows, op)]

@@ -1,6 +1,5 @@
 """The cases of the `onnx` package's backend suite. Each passes, or is refused by name."""
 
-import ctypes
 import re
 import warnings
 
@@ -10,8 +9,9 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
+import onnx_calls
 import spotweld
-from spotweld import _library, onnx_backend
+from spotweld import onnx_backend
 
 LEAST_PASSING = 1900
 
@@ -75,7 +75,5 @@ def test_node_cases(cases):
     assert passed >= LEAST_PASSING
 
     # The suite has sequences and optionals only as inputs and outputs: test_onnx_flow.py has them.
-    rows = _library.list_names(
-        _library._bind("sw_internal_onnx_row", ctypes.c_char_p, ctypes.c_int)
-    )
+    rows = onnx_calls.rows()
     assert not [op for op in rows if op not in used and not re.search("Sequence|^Optional$", op)]
