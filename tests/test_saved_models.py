@@ -244,6 +244,20 @@ def test_choosing_an_output_with_a_space_in_its_name(tmp_path):
     assert_same(spotweld.load(tmp_path, outputs="the sum").run({"x": X}), {"the sum": X + w})
 
 
+def test_choosing_outputs_avoids_a_table_of_labels(tmp_path):
+    w = tf.Variable(numbers(4))
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([0, 1], ["a", "b"]), "?")
+
+    def classify(x):
+        label = table.lookup(tf.argmax(x * w, 1, tf.int32))
+        return {"y": x * w, "label": label, "classes": table.size()}
+
+    save(tmp_path, {"classify": classify}, w=w, table=table)
+    assert_same(spotweld.load(tmp_path, outputs="y").run({"x": X}), {"y": X * w})
+    with pytest.raises(spotweld.Error, match=r"lacks these ops: .*LookupTableFindV2"):
+        spotweld.load(tmp_path)
+
+
 def test_an_input_with_a_default(tmp_path):
     def add_default(message):
         signature = message.meta_graphs[0].signature_def["serving_default"]

@@ -97,6 +97,13 @@ static void go_deeper(run *r, const tf_node *node)
                     node->name, node->op, TF_DEEPEST_NEST);
 }
 
+/* TensorFlow counts these as stateful, so a function waits for them although they change nothing.
+ */
+static bool only_reads(const tf_node *node)
+{
+    return tf_is(node, "LookupTableFindV2") || tf_is(node, "LookupTableSizeV2");
+}
+
 /* An op that we do not know may be there for an effect, so it is kept, to be refused. */
 static void await(run *r, tf_sheet *sheet, int index)
 {
@@ -104,7 +111,7 @@ static void await(run *r, tf_sheet *sheet, int index)
 
     need(r, sheet, index);
     if (r->entries[index].is_copy && !tf_find_row(node->op, strlen(node->op)) &&
-        !tf_find_flow_row(node))
+        !tf_find_flow_row(node) && !only_reads(node))
         tf_add_effect(sheet, r->entries[index].outputs.at[0]);
 }
 
