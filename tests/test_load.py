@@ -212,6 +212,30 @@ def test_a_foreign_file_is_named_for_what_it_seems(words, tmp_path):
         spotweld.load(tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("m.ckpt.meta", "simple_save"),
+        ("m.ckpt.data-00000-of-00001", "data of a TensorFlow checkpoint"),
+        ("keras_metadata.pb", "SavedModel's folder"),
+        ("fingerprint.pb", "SavedModel's folder"),
+        ("m.onnx_data", "name the .onnx file"),
+    ],
+)
+def test_a_file_from_beside_a_model(contents, tmp_path, name, words):
+    (tmp_path / name).write_bytes(b"\n\2\x12\0")
+    with pytest.raises(spotweld.Error, match=f"{name}: it seems to be .*{words}"):
+        spotweld.load(tmp_path / name)
+    (tmp_path / name).write_bytes(contents)
+    assert list(spotweld.load(tmp_path / name).inputs) == ["x"]
+
+
+def test_a_graph_that_was_not_frozen():
+    contents = freeze(lambda: placeholder("x", [2]) * tf.compat.v1.get_variable("w", [2]))
+    with pytest.raises(spotweld.Error, match="variable 'w': freeze the graph"):
+        spotweld.load(contents)
+
+
 def test_a_path_that_holds_no_model(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "checkpoint").touch()

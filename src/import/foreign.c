@@ -1,6 +1,7 @@
 #include "import/foreign.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,6 +15,7 @@ enum { AS_TEXT = -1, AT_END = -2 };
 #define FROM_TORCH ": load it in PyTorch, and call torch.onnx.export()"
 #define NO_GRAPH ", which has weights but no graph"
 #define ORIGINAL ": use the model that it was converted from"
+#define USE_FOLDER ": use a SavedModel's folder"
 #define UNPACK ": unpack it first"
 #define WEB_PAGE SEEMS "an HTML page: download the raw file, not the page that shows it"
 #define AS_BINARY " as text: save it again in the binary form"
@@ -60,7 +62,19 @@ static const struct {
     {257,     BYTES("ustar\0" "00"),    SEEMS "a tar archive" UNPACK},
     {257,     BYTES("ustar  \0"),       SEEMS "a tar archive" UNPACK},
     {AT_END,  BYTES("\x57\xfb\x80\x8b\x24\x75\x47\xdb"),
-              SEEMS "the index of a TensorFlow checkpoint" NO_GRAPH ": use a SavedModel's folder"},
+              SEEMS "the index of a TensorFlow checkpoint" NO_GRAPH USE_FOLDER},
+};
+
+/* Files that lie beside a model, and have no signature. */
+static const struct {
+    const char *pattern, *description;
+} companions[] = {
+    {"*.meta",             SEEMS "the graph of a TensorFlow 1 checkpoint: restore it, and call "
+                           "tf.compat.v1.saved_model.simple_save()"},
+    {"*.data-*-of-?????",  SEEMS "the data of a TensorFlow checkpoint" NO_GRAPH USE_FOLDER},
+    {"*keras_metadata.pb", SEEMS "only a part of a model" USE_FOLDER},
+    {"*fingerprint.pb",    SEEMS "only a part of a model" USE_FOLDER},
+    {"*.onnx?data",        SEEMS "the external data of an ONNX model: name the .onnx file"},
 };
 /* clang-format on */
 
@@ -118,4 +132,12 @@ const char *import_describe_foreign(wire_bytes bytes)
 const char *import_describe_stand_in(wire_bytes bytes)
 {
     return import_is_text(bytes) ? import_describe_foreign(bytes) : NULL;
+}
+
+const char *import_describe_by_name(const char *path)
+{
+    for (int i = 0; i < BASE_COUNT(companions); i++)
+        if (fnmatch(companions[i].pattern, path, 0) == 0)
+            return companions[i].description;
+    return NULL;
 }

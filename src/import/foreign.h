@@ -10,6 +10,9 @@ const char *import_describe_foreign(wire_bytes bytes);
 /* The same for a side file that is too short: what a download or a checkout left in its place. */
 const char *import_describe_stand_in(wire_bytes bytes);
 
+/* For a file of no known kind: the same by its name. */
+const char *import_describe_by_name(const char *path);
+
 /* Whether its start has no control characters but white space. */
 bool import_is_text(wire_bytes bytes);
 

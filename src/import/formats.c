@@ -22,7 +22,7 @@ static void walk_fields(void *bytes)
         continue;
 }
 
-static const import_format *find_format(wire_bytes bytes)
+static const import_format *find_format(wire_bytes bytes, const char *name)
 {
     const char *foreign = import_describe_foreign(bytes);
     sw_error error;
@@ -37,6 +37,8 @@ static const import_format *find_format(wire_bytes bytes)
                         format->name, error.message);
         return format;
     }
+    if (import_describe_by_name(name))
+        error_raise(SW_INVALID_ARGUMENT, "%s", import_describe_by_name(name));
     error_raise(SW_INVALID_ARGUMENT,
                 "it is %s, not an ONNX model, a SavedModel or a frozen TensorFlow graph",
                 import_is_text(bytes) ? "text" : "corrupt or of an unknown kind");
@@ -57,7 +59,7 @@ static void need_distinct_names(mem_arena *arena, const import_port *ports, int 
 
 void import_read(const import_source *source, import_model *model)
 {
-    find_format(source->bytes)->read(source, model);
+    find_format(source->bytes, source->name)->read(source, model);
 
     const ir_graph *g = model->graph;
     int written = 0;

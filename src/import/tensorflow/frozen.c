@@ -37,6 +37,17 @@ static int output_count(mem_arena *arena, const tf_graph *graph, const tf_node *
     return support.output_count;
 }
 
+/* A graph that was not frozen has its savers and its optimizer among the unread nodes. */
+static void refuse_variables(const tf_graph *graph)
+{
+    for (const tf_node *n = graph->nodes.at; n < graph->nodes.at + graph->nodes.count; n++)
+        if (tf_is(n, "VarHandleOp") || tf_is(n, "VariableV2") || tf_is(n, "Variable"))
+            error_raise(SW_INVALID_ARGUMENT,
+                        "it has no value for the variable '%.200s': freeze the graph, or use its "
+                        "SavedModel",
+                        n->name);
+}
+
 /* Unread nodes within a branch are no outputs, and nor are the spare states of a loop. */
 static void fetch_unread(tf_serving *s)
 {
@@ -45,6 +56,7 @@ static void fetch_unread(tf_serving *s)
     bool *is_read = MEM_NEW(arena, bool, graph->nodes.count);
     tf_edges all = {0};
 
+    refuse_variables(graph);
     for (int i = 0; i < graph->nodes.count; i++) {
         const tf_node *node = &graph->nodes.at[i];
         for (int k = 0; k < node->input_count + node->control_count; k++)
