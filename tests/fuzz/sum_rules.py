@@ -303,12 +303,22 @@ def scatters_sums(
     return [bounds.with_either_zero().unknown_where(lost), *map(Bounds.exact, others)]
 
 
+def counts(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], values: int = 0
+) -> list[Bounds]:
+    """Eager may read past weights that do not fit, which Spotweld rejects."""
+    weights = inputs[-1].value
+    if weights.size and weights.shape != inputs[values].value.shape:
+        raise tf.errors.InvalidArgumentError(None, None, "the weights do not fit")
+    return scatters_sums(kernel, inputs, results, slice(-1, None))
+
+
 def counts_rows(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     """Eager overlooks splits that decrease, which docs/sparse.md says that Spotweld rejects."""
     need_exact(inputs[:1])
     if (np.diff(inputs[0].value) < 0).any():
         raise tf.errors.InvalidArgumentError(None, None, "the splits decrease")
-    return scatters_sums(kernel, inputs, results, slice(-1, None))
+    return counts(kernel, inputs, results, values=1)
 
 
 define("RaggedBincount", counts_rows)
@@ -316,7 +326,8 @@ define("ScatterNd", scatters_sums, data=slice(1, 2))
 define(
     "ScatterNdNonAliasingAdd TensorScatterAdd TensorScatterSub", scatters_sums, data=slice(0, 3, 2)
 )
-define("Bincount DenseBincount SparseBincount", scatters_sums, data=slice(-1, None))
+define("Bincount DenseBincount", counts)
+define("SparseBincount", counts, values=1)
 for reduction, form in itertools.product(
     ("Sum", "Mean", "SqrtN"), ("", "WithNumSegments", "Grad", "GradV2")
 ):
