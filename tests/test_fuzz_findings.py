@@ -100,6 +100,12 @@ CASES = {
         x0=ramp(1, 1, 2, 2),
         x1=np.array(17),
     ),
+    "a size whose huge terms cancel gives the right addresses": program_of(
+        "tf.truncatemod(tf.maximum(tf.cumsum(tf.shape(x0)), 1 << 30), tf.shape(x0)[2])",
+        "x0[..., :tf.reduce_prod(v0)] + 1",
+        x0=ramp(4, 4, 63),
+        declares=False,
+    ),
     "a sum keeps its bits after a more general variant is compiled": program_of(
         "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
         x0=np.resize(

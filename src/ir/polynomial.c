@@ -17,7 +17,7 @@ typedef struct {
     long double low, high;
 } range;
 
-static _Noreturn void too_complex(sym_table *t)
+_Noreturn void sym_too_complex(sym_table *t)
 {
     t->has_overrun = true;
     error_raise(SW_UNSUPPORTED, "a size is too large or too complex");
@@ -100,7 +100,7 @@ const sym *sym_atom(sym_table *t, const sym *draft)
 
     int64_t length = 1 + (draft->a ? draft->a->length : 0) + (draft->b ? draft->b->length : 0);
     if (length > (draft->variables ? LONGEST_ADDRESS : LONGEST_SIZE))
-        too_complex(t);
+        sym_too_complex(t);
 
     intptr_t key[] = {draft->kind, draft->number, (intptr_t)draft->a, (intptr_t)draft->b};
     sym **slot = (sym **)map_slot(&t->interned, key, sizeof key);
@@ -143,7 +143,7 @@ static int normalize(sym_table *t, sym_term *terms, int count)
         sym_term sum = terms[i++];
         for (; i < count && compare(&sum, &terms[i]) == 0; i++)
             if (__builtin_add_overflow(sum.coefficient, terms[i].coefficient, &sum.coefficient))
-                too_complex(t);
+                sym_too_complex(t);
         if (sum.coefficient)
             terms[kept++] = sum;
     }
@@ -176,7 +176,7 @@ static sym_term multiply_terms(sym_table *t, const sym_term *a, const sym_term *
 
     if (product.degree > SYM_MAX_DEGREE ||
         __builtin_mul_overflow(a->coefficient, b->coefficient, &product.coefficient))
-        too_complex(t);
+        sym_too_complex(t);
     for (int i = 0, j = 0; i + j < product.degree;) {
         bool from_a = j == b->degree || (i < a->degree && a->atom[i]->id < b->atom[j]->id);
         product.atom[i + j] = from_a ? a->atom[i] : b->atom[j];
@@ -192,7 +192,7 @@ static const sym *multiply_add(const sym *a, const sym *b, const sym_term *c, in
     int count = a->term_count, most = count + b->term_count * c_count;
 
     if (most > MAX_TERMS)
-        too_complex(a->table);
+        sym_too_complex(a->table);
 
     sym_term *terms = most > USUAL_TERMS ? MEM_NEW(a->table->arena, sym_term, most) : room;
     memcpy(terms, a->terms, (size_t)count * sizeof *terms);
@@ -260,7 +260,7 @@ void sym_divide_terms(const sym *a, const sym *b, const sym **quotient, const sy
             continue;
         }
         if (count == MAX_TERMS)
-            too_complex(a->table);
+            sym_too_complex(a->table);
         terms = mem_grow(a->table->arena, terms, count, &capacity, sizeof *terms);
         terms[count++] = part;
         part.coefficient = -part.coefficient;

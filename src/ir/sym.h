@@ -22,6 +22,9 @@ typedef enum {
 
 enum { SYM_MAX_DEGREE = 12 };
 
+/* No tensor is this large, but a term of a small size may be, as in a product of remainders. */
+#define SYM_HUGE_TERM (INT64_C(1) << 48)
+
 typedef struct {
     int64_t coefficient;
     int64_t degree;
@@ -69,6 +72,7 @@ struct sym_table {
 };
 
 sym_table *sym_table_new(mem_arena *arena);
+_Noreturn void sym_too_complex(sym_table *t); /* Sets has_overrun. */
 
 const sym *sym_const(sym_table *t, int64_t value);
 

@@ -121,7 +121,12 @@ static form form_of_sum(const box *b, const sym *s)
             form atom = form_of(b, term->atom[i]);
             product = varying++ ? product_of(b, &product, &atom) : atom;
         }
-        add_scaled(b, &sum, &product, factor);
+        if (fabs(factor) <= SYM_HUGE_TERM) {
+            add_scaled(b, &sum, &product, factor);
+        } else { /* Others cancel it, but not in doubles. */
+            widen(&sum, SYM_HUGE_TERM);
+            widen(&sum, -SYM_HUGE_TERM);
+        }
     }
     return sum;
 }

@@ -160,7 +160,7 @@ static bool fits(const runtime_graph *graph, runtime_variant *variant, const run
         m->binding = NULL;
         return false;
     }
-    return m->binding || sym_guards_hold(variant->sizes, m->key);
+    return m->binding || runtime_variant_suits(variant, m->key);
 }
 
 static runtime_variant *variant_at(const runtime_segment *s, int i)

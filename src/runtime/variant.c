@@ -67,6 +67,19 @@ static const ir_graph *without_repeated_outputs(const compilation *c, const ir_g
     return lean;
 }
 
+/* Kernels add up their addresses term by term, in 64 bits. NULL symbols stand for the hints. */
+static bool has_huge_terms(const kernel_program *program, const int64_t *symbols)
+{
+    for (int i = 0; program && i < program->nest_count; i++)
+        for (int k = 0; k < program->nests[i].arg_count; k++) {
+            const kernel_arg *arg = &program->nests[i].args[k];
+            int64_t size = arg->buffer == KERNEL_NO_BUFFER ? sym_eval(arg->size, symbols) : 0;
+            if (size > SYM_HUGE_TERM || size < -SYM_HUGE_TERM)
+                return true;
+        }
+    return false;
+}
+
 static void compile(void *state)
 {
     compilation *c = state;
@@ -97,6 +110,8 @@ static void compile(void *state)
         variant->primitives = primitives;
     else
         variant->program = pass_generate(primitives, &options);
+    if (has_huge_terms(variant->program, NULL))
+        sym_too_complex(c->context->sizes);
     if (variant->program && c->graph->writes_perf_map)
         runtime_write_perf_map(scratch, c->graph, variant->program);
 }
@@ -229,6 +244,11 @@ static bool types_fit(const runtime_variant *variant, const runtime_call *call)
             return false;
     }
     return true;
+}
+
+bool runtime_variant_suits(const runtime_variant *variant, const int64_t *key)
+{
+    return sym_guards_hold(variant->sizes, key) && !has_huge_terms(variant->program, key);
 }
 
 bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, int64_t *key)

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     bool broadcast_at_run_time; /* As in ir_context. */
     int64_t memory_aim;         /* The passes take it for the budget. */
-    bool pins_sizes;            /* To those of the call, because as symbols they grow too long. */
+    bool pins_sizes;            /* To those of the call, because as symbols they are too complex. */
 } runtime_advice;
 
 /* NULL if it fails. Then *wanted is the node of `prepared` that must be computed first, if that is
@@ -44,5 +44,8 @@ int runtime_key_length(const runtime_variant *variant);
 
 /* False if the inputs' types do not fit the variant. This does not look at the guards. */
 bool runtime_read_key(const runtime_variant *variant, const runtime_call *call, int64_t *key);
+
+/* Whether the guards hold for that key, and the kernels can take its sizes. */
+bool runtime_variant_suits(const runtime_variant *variant, const int64_t *key);
 
 #endif
