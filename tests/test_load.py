@@ -89,6 +89,13 @@ def test_arrays_of_any_form(model, form):
     assert_classified(model.run({"x": form(batch(3))}), batch(3))
 
 
+def test_bfloat16_by_dlpack():
+    model = spotweld.load(freeze(lambda: tf.negative(placeholder("x", [2], tf.bfloat16), "y")))
+    assert model.run({"x": OnlyDLPack(tf.constant([1, -3], tf.bfloat16))})["y"].tolist() == [-1, 3]
+    with pytest.raises(spotweld.Error, match=r"'x' .* must be bfloat16"):
+        model.run({"x": OnlyDLPack(np.zeros(2, np.uint16))})
+
+
 def test_every_dtype_goes_in_and_out():
     values = np.array([[0, 1], [2, 100]])
     inputs = {dtype: values.astype(dtype) for dtype in frozen.DTYPES}

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Union
 import numpy as np
 from numpy.typing import NDArray
 
-from spotweld import _interrupts, _library, _options
+from spotweld import _dlpack, _interrupts, _library, _options
 from spotweld._library import Error, _bind, _Error
 
 MAX_RANK = 16
@@ -123,10 +123,12 @@ def _as_array(name: str, value: Any, port: Port | None) -> NDArray[Any]:
             array = np.asarray(value)
         elif isinstance(value, (list, tuple, int, float)):
             array = _from_python(value, port)
-        elif hasattr(value, "__dlpack__"):
-            array = np.from_dlpack(value)
-        else:
+        elif not hasattr(value, "__dlpack__"):
             array = np.asarray(value)
+        elif port and port.dtype.name == "bfloat16":
+            array = _dlpack.view_bfloat16(value, port.dtype)
+        else:
+            array = np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"the input '{name}' cannot be read as an array: {error}") from error
     flags = array.flags
