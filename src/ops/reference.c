@@ -129,10 +129,22 @@ static int64_t offset_of(const ir_tensor *t, int rank, int64_t i, const int64_t 
 
 static void view(const step *s, int64_t start, const int64_t *stride)
 {
-    int64_t count = ir_tensor_count(&s->out);
+    int rank = s->out.rank;
+    int64_t count = ir_tensor_count(&s->out), size = ir_dtype_size(s->out.dtype);
+    char *to = s->out.data;
 
-    for (int64_t i = 0; i < count; i++)
-        copy(&s->out, i, s->in, start + offset_of(&s->out, s->out.rank, i, stride), 1);
+    while (rank > 0 && s->out.dim[rank - 1] == 1)
+        rank--;
+
+    int64_t length = rank ? s->out.dim[rank - 1] : 1, pitch = rank ? stride[rank - 1] * size : 0;
+    for (int64_t row = 0; row < count / length; row++) {
+        const char *from = element(s->in, start + offset_of(&s->out, rank - 1, row, stride));
+        for (int64_t i = 0; i < length; i++, to += size)
+            if (size == sizeof(float)) /* Weights are transposed here, so it is worth no call. */
+                memcpy(to, from + i * pitch, sizeof(float));
+            else
+                memcpy(to, from + i * pitch, (size_t)size);
+    }
 }
 
 static void reshape(const step *s, const ir_tensor *x)
