@@ -20,6 +20,7 @@ enum {
 };
 
 enum { TASKS_PER_THREAD = 4, LONG_TASKS_PER_THREAD = 16, CYCLES_PER_ROUTINE_ELEMENT = 2 };
+enum { MOST_SPARE_L2S = 8 }; /* What a centered workspace may take beyond a plain one. */
 
 typedef struct {
     const runtime_graph *graph;
@@ -440,6 +441,19 @@ static void link_sequels(const binder *b)
     }
 }
 
+/* Threads share the making of a tensor from about a byte for each cycle of the shortest task. */
+static void center_temporaries(binder *b)
+{
+    runtime_binding *binding = b->binding;
+    const kernel_target *target = b->graph->passes.target;
+    int64_t spare = base_min(binding->temporary_bytes / 2, MOST_SPARE_L2S * target->l2_bytes);
+    int64_t span = runtime_center(&b->scratch, binding->place_count, b->temporaries,
+                                  target->shortest_task, binding->temporary_bytes + spare);
+
+    binding->is_centered = span > 0;
+    binding->temporary_bytes = span ? span : binding->temporary_bytes;
+}
+
 static void plan_memory(binder *b)
 {
     runtime_binding *binding = b->binding;
@@ -456,6 +470,8 @@ static void plan_memory(binder *b)
     if (runtime_wants_less(b->graph, binding))
         binding->temporary_bytes = runtime_tighten(&b->scratch, binding->place_count,
                                                    b->temporaries, binding->temporary_bytes);
+    else if (binding->threads > 1 && !b->graph->passes.memory_budget)
+        center_temporaries(b);
     for (int i = 0; i < binding->place_count; i++)
         if (binding->places[i].space == RUNTIME_WORKSPACE)
             binding->places[i].at = b->temporaries[i].offset;

@@ -84,7 +84,8 @@ typedef struct {
     VEC(runtime_patch) patches;
     ir_tensor *outputs; /* Without data. */
     int64_t *output_bytes;
-    bool overwrites; /* Some step does. From then on, nothing may make the run fail. */
+    bool overwrites;  /* Some step does. From then on, nothing may make the run fail. */
+    bool is_centered; /* See runtime_center. */
     int64_t seat_bytes, temporary_bytes;
 } runtime_binding;
 

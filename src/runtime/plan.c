@@ -16,6 +16,7 @@ enum {
     STAGGER_PERIOD = 1024,
     STAGGER = 9 * RUNTIME_ALIGNMENT,
     MOST_TIGHTENED = 8192, /* The time for it grows with the square. */
+    MOST_CENTERED = 512,   /* Likewise. */
 };
 
 typedef struct piece {
@@ -235,5 +236,57 @@ int64_t runtime_tighten(mem_arena *scratch, int count, runtime_temporary *tempor
     }
     for (int i = 0; i < used; i++)
         temporaries[blocks[i].index].offset = blocks[i].t.offset;
+    return top;
+}
+
+/* Temporaries that lie around one middle. The first is the largest. */
+typedef VEC(const block *) sharers;
+
+static bool has_time_for(const sharers *place, const runtime_temporary *t)
+{
+    for (int i = 0; i < place->count; i++)
+        if (place->at[i]->t.first <= t->last && t->first <= place->at[i]->t.last)
+            return false;
+    return true;
+}
+
+int64_t runtime_center(mem_arena *scratch, int count, runtime_temporary *temporaries, int64_t least,
+                       int64_t most)
+{
+    runtime_temporary *rest = mem_copy(scratch, temporaries, (size_t)count * sizeof *rest);
+    block *blocks = MEM_NEW(scratch, block, count);
+    int used = 0;
+
+    for (int i = 0; i < count; i++) {
+        if (rest[i].bytes && rest[i].bytes >= least) {
+            blocks[used++] = (block){rest[i], i};
+            rest[i].bytes = 0;
+        }
+    }
+    if (used < 2 || used > MOST_CENTERED)
+        return 0;
+    qsort(blocks, (size_t)used, sizeof *blocks, by_falling_size);
+
+    sharers *places = MEM_NEW(scratch, sharers, used);
+    int64_t top = runtime_plan(scratch, count, rest);
+    for (block *b = blocks; b < blocks + used; b++) {
+        sharers *place = places;
+        while (!has_time_for(place, &b->t))
+            place++;
+        if (place->count) {
+            const runtime_temporary *largest = &place->at[0]->t;
+            b->t.offset =
+                largest->offset + ((largest->bytes - b->t.bytes) / 2 & -RUNTIME_ALIGNMENT);
+        } else {
+            b->t.offset = top;
+            top += padded(b->t.bytes);
+        }
+        if (top > most)
+            return 0;
+        VEC_PUSH(scratch, place, b);
+        rest[b->index].offset = b->t.offset;
+    }
+    for (int i = 0; i < count; i++)
+        temporaries[i].offset = rest[i].offset;
     return top;
 }

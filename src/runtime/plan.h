@@ -19,4 +19,11 @@ int64_t runtime_plan(mem_arena *scratch, int count, runtime_temporary *temporari
 int64_t runtime_tighten(mem_arena *scratch, int count, runtime_temporary *temporaries,
                         int64_t span);
 
+/* Looks for offsets at which all temporaries of `least` bytes or more that share a place have one
+ * middle. Each thread makes the same share of every tensor, so it then overwrites what is in its
+ * own cache: always on two threads, and on more where the sizes are alike. Returns their span; or
+ * 0, and changes nothing, if that would be over `most`. */
+int64_t runtime_center(mem_arena *scratch, int count, runtime_temporary *temporaries, int64_t least,
+                       int64_t most);
+
 #endif

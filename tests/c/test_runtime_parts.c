@@ -126,6 +126,10 @@ static void live_temporaries_never_overlap(mem_arena *arena)
             int64_t tight = runtime_tighten(arena, count, t, total);
             CHECK(tight <= total && tight <= peak + peak / 3, "trial %d stays loose", trial);
             total = tight;
+        } else if (trial % 4) {
+            int64_t centered = runtime_center(arena, count, t, 4096, 2 * total);
+            CHECK(centered <= 2 * total, "trial %d takes too much", trial);
+            total = centered ? centered : total;
         }
         for (int i = 0; i < count; i++) {
             CHECK(t[i].offset % 64 == 0 && t[i].offset + t[i].bytes <= total, "trial %d", trial);
@@ -156,6 +160,19 @@ static void plans_suit_the_cache(mem_arena *arena)
             CHECK((t[i].offset - t[j].offset) % 4096, "streams %d and %d share cache sets", i, j);
 }
 
+static void centered_temporaries_share_a_middle(mem_arena *arena)
+{
+    enum { UNIT = 1 << 16 };
+    runtime_temporary t[6];
+
+    for (int i = 0; i < 6; i++)
+        t[i] = (runtime_temporary){UNIT * (1 + i * 5L % 6), i, i + 1};
+    CHECK(runtime_center(arena, 6, t, UNIT, 8L * UNIT) == 0 && !t[2].offset, "over the limit");
+    CHECK(runtime_center(arena, 6, t, UNIT, 12L * UNIT) > 0, "two places suffice");
+    for (int i = 2; i < 6; i++)
+        CHECK(2 * t[i].offset + t[i].bytes == 2 * t[i - 2].offset + t[i - 2].bytes, "%d", i);
+}
+
 int main(void)
 {
     RUN(options_name_their_choices);
@@ -163,5 +180,6 @@ int main(void)
     RUN(tiles_cover_the_box_once);
     RUN(live_temporaries_never_overlap);
     RUN(plans_suit_the_cache);
+    RUN(centered_temporaries_share_a_middle);
     return DONE;
 }
