@@ -17,6 +17,8 @@ typedef struct {
     int64_t packed_k; /* and its first step. */
     int64_t unpacked; /* Its first columns, which the first tile over each has yet to copy. */
     cpu_tile tile;
+    bool finishes; /* The microkernels do the epilogue's work. */
+    cpu_finish finish;
     int64_t rows[CPU_MAX_STRIP]; /* The offsets of the strip's rows in a. */
     cpu_run runs[CPU_MAX_SLICE]; /* Of the slice of a. */
 } job;
@@ -127,6 +129,15 @@ static cpu_block slice_of_b(const job *j, const block *at, int64_t k)
     return b;
 }
 
+/* How many of `left` rows to take next, of at most `most`, which is whole tiles. The last two tiles
+ * share their rows evenly, since a very low tile waits for its few sums. */
+static int64_t next_rows(const cpu_gemm_layout *l, int64_t left, int64_t most)
+{
+    if (left <= most || left >= most + l->height)
+        return cpu_min(left, most);
+    return most - (most + l->height - left) / 2;
+}
+
 /* The strip of a that starts at that row of the block. */
 static cpu_block strip_of_a(const job *j, const block *at, int64_t k, int64_t row)
 {
@@ -135,7 +146,7 @@ static cpu_block strip_of_a(const job *j, const block *at, int64_t k, int64_t ro
     return (cpu_block){.at = at->a + (at->row + row) * l->a_row + k * l->a_step,
                        .dtype = j->gemm->dtype,
                        .depth = cpu_min(l->slice, j->gemm->k - k),
-                       .count = cpu_min(l->strip, at->rows - row),
+                       .count = next_rows(l, at->rows - row, l->strip),
                        .step = l->a_step,
                        .stride = l->a_row};
 }
@@ -164,6 +175,45 @@ void cpu_aim_prefetch(cpu_prefetch *p, const cpu_gemm_layout *l, const cpu_block
     p->turns = cpu_parts(lines, p->pace);
 }
 
+/* Of that row of the product, at the block's first column. */
+static char *address_in(const job *j, const kernel_stream *s, const block *at, int64_t row)
+{
+    const int64_t *args = j->data->args;
+    int64_t address = args[s->address] + args[s->offset] + row * args[s->row];
+
+    for (int w = 0; w < s->wrap_count; w++)
+        address += row / args[s->period[w]] * args[s->jump[w]];
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): kernels get their addresses as words. */
+    return (char *)(intptr_t)(address + at->column * s->size);
+}
+
+/* Points the finish at those rows of the block. */
+static void prepare_finish(job *j, const block *at, int64_t row, int64_t rows)
+{
+    const kernel_finish *finish = j->data->finish;
+    const kernel_stream *result = &finish->result;
+    const int64_t *args = j->data->args, pitch = args[result->row];
+    cpu_touch *touch = j->finish.touches;
+
+    row += at->row;
+    for (const kernel_touch *own = finish->at; own < finish->at + finish->count; own++, touch++) {
+        *touch = (cpu_touch){own->op, own->limit};
+        if (own->operand.size) {
+            touch->operand = address_in(j, &own->operand, at, row);
+            touch->row = args[own->operand.row];
+        }
+    }
+    j->finish.end = touch;
+    for (int64_t i = 0; i < rows;) {
+        char *first = address_in(j, result, at, row + i);
+        int64_t run = rows - i;
+        for (int w = 0; w < result->wrap_count; w++)
+            run = cpu_min(run, args[result->period[w]] - (row + i) % args[result->period[w]]);
+        for (int64_t done = 0; done < run; done++)
+            j->finish.results[i++] = first + done * pitch;
+    }
+}
+
 /* What the epilogue of those rows of the block will touch. Jumps among them are left out. */
 static void aim_at_streams(job *j, const block *at, int64_t row, int64_t rows, const cpu_block *b)
 {
@@ -173,12 +223,7 @@ static void aim_at_streams(job *j, const block *at, int64_t row, int64_t rows, c
     row += at->row;
     for (int i = 0; streams && i < streams->count; i++) {
         const kernel_stream *s = &streams->at[i];
-        int64_t address = args[s->address] + args[s->offset] + row * args[s->row];
-        for (int w = 0; w < s->wrap_count; w++)
-            address += row / args[s->period[w]] * args[s->jump[w]];
-
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): kernels get their addresses as words. */
-        cpu_block lines = {.at = (const char *)(intptr_t)(address + at->column * s->size),
+        cpu_block lines = {.at = address_in(j, s, at, row),
                            .depth = rows,
                            .count = at->columns,
                            .step = args[s->row],
@@ -285,6 +330,7 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
     for (int64_t column = 0; column < b->count; column += l->width) {
         int64_t count = cpu_min(l->width, b->count - column), last = (count - 1) >> lane_bits;
         t->last_lanes = (int)(count - last * lanes);
+        t->column_bytes = column * l->size;
         t->b_step = (last + 1) * lanes * l->size;
         if (column >= packed_from) {
             t->b = j->scratch + (column - packed_from) * column_bytes;
@@ -294,9 +340,10 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
             t->b = b->at + column * l->size;
             t->b_step = b->step;
         }
-        for (int64_t row = 0; row < a->count; row += l->height) {
-            int64_t rows = cpu_min(l->height, a->count - row);
+        for (int64_t row = 0, rows; row < a->count; row += rows) {
+            rows = next_rows(l, a->count - row, l->height);
             t->a_rows = j->rows + row;
+            t->row = row;
             t->c = c + row * t->c_row + column * l->size;
             if (row == 0 && column < j->unpacked)
                 l->kernels->packing_tile[last][rows - 1](t, b->at + column * l->size, b->step);
@@ -305,6 +352,22 @@ static void multiply_strip(job *j, const cpu_block *a, const cpu_block *b, int64
         }
     }
     j->unpacked = 0;
+}
+
+/* The whole panels of a kept b; then the rest, as any strip. */
+static void skim_strip(job *j, const cpu_block *a, const cpu_block *b, char *c)
+{
+    const cpu_gemm_layout *l = &j->l;
+    int64_t panels = b->count / l->width, done = panels * l->width;
+    cpu_block rest = *b;
+
+    j->tile.a_rows = j->rows;
+    j->tile.b = b->at;
+    j->tile.c = c;
+    l->kernels->skim[l->width / l->kernels->lanes - 1](&j->tile, panels, b->depth);
+    rest.at += done * b->depth * l->size;
+    rest.count -= done;
+    multiply_strip(j, a, &rest, rest.count, c + done * l->size);
 }
 
 /* Hands finished rows to the epilogue, in the caller's axes: a call for each batch position. */
@@ -380,7 +443,7 @@ static void aim_at_b(job *j, const block *at, const cpu_block *b, coming_slice n
     const cpu_gemm_layout *l = &next.j->l;
     bool is_kept = l->b_access == CPU_KEPT;
 
-    if (!is_kept && next.j->gemm->b.row_wraps.count)
+    if (cpu_streams_b(l) || (!is_kept && next.j->gemm->b.row_wraps.count))
         return;
 
     cpu_block coming = slice_of_b(next.j, next.at, next.k);
@@ -401,26 +464,32 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
     cpu_tile *t = &j->tile;
     int64_t packed_from = prepare_b(j, &b, k);
     const kernel_strides *left = &j->gemm->a;
+    bool is_last = k + b.depth == j->gemm->k, has_next = next.at && next.j == j;
     bool prefetches_a =
         l->prefetches && l->m > 1 && !left->row_wraps.count && !left->column_wraps.count;
 
     find_runs_of_a(j, k, b.depth);
     t->add = k > 0 || j->data->adds;
+    t->finish = is_last && j->finishes ? &j->finish : NULL;
     for (int i = 0; i < CPU_PREFETCHES; i++)
         t->ahead[i].turns = 0;
     if (next.at)
         aim_at_b(j, at, &b, next);
-    for (int64_t row = 0; row < at->rows; row += l->strip) {
+    for (int64_t row = 0, end; row < at->rows; row = end) {
         cpu_block a = strip_of_a(j, at, k, row);
+        end = row + a.count;
         char *c = result_at(j, at, row);
-        bool more = row + l->strip < at->rows;
-        if (prefetches_a && (more || (next.at && next.j == j))) {
-            cpu_block coming =
-                more ? strip_of_a(j, at, k, row + l->strip) : strip_of_a(j, next.at, next.k, 0);
+        bool more = end < at->rows;
+        if (prefetches_a && (more || has_next)) {
+            cpu_block coming = more ? strip_of_a(j, at, k, end) : strip_of_a(j, next.at, next.k, 0);
             cpu_aim_prefetch(&t->ahead[CPU_AHEAD_A], l, &coming, l->a_size, a.count, &b);
         }
-        if (l->streams_are_far && k + b.depth == j->gemm->k)
+        if (t->finish)
+            prepare_finish(j, at, row, a.count);
+        if (l->streams_are_far && is_last && !t->finish)
             aim_at_streams(j, at, row, a.count, &b);
+        else if (l->prefetches_finish && t->finish && (more || has_next))
+            aim_at_streams(j, more ? at : next.at, more ? end : 0, a.count, &b);
         t->prefetches = l->prefetches || l->streams_are_far || next.at;
         if (l->b_access == CPU_DOTS) {
             l->kernels->dots(c, a.at, &b, t->add);
@@ -428,9 +497,12 @@ static void run_slice(job *j, const block *at, int64_t k, coming_slice next)
             l->kernels->sweep(c, a.at, &b, t->add);
         } else {
             prepare_a(j, &a, at->row + row, k);
-            multiply_strip(j, &a, &b, packed_from, c);
+            if (l->skims)
+                skim_strip(j, &a, &b, c);
+            else
+                multiply_strip(j, &a, &b, packed_from, c);
         }
-        if (j->gemm->has_epilogue && k + b.depth == j->gemm->k)
+        if (j->gemm->has_epilogue && is_last && !t->finish)
             emit(j, at, at->row + row, a.count, c);
     }
 }
@@ -469,6 +541,7 @@ static void start_work(job *j, const kernel_gemm_plan *plan, const kernel_gemm_d
 {
     start_job(j, plan, data);
     j->scratch = scratch;
+    j->finishes = data->finish && cpu_can_finish(&j->l, &plan->gemm);
     j->packed = (cpu_block){0};
     j->packed_k = j->unpacked = 0;
     j->tile.c_row = plan->gemm.has_epilogue ? j->l.c_row : j->l.n * j->l.size;

@@ -4,7 +4,7 @@
  * the slice of b stays in L2 as panels, and strips of a few rows of a pass over it, a microkernel
  * call for each tile. After the last slice each strip goes to the epilogue. Meanwhile the
  * microkernels prefetch the next strip of a, the next slice of b, which may be the next GEMM's, and
- * the epilogue's streams.
+ * the epilogue's streams. If the epilogue is a kernel_finish, the microkernels do it themselves.
  *
  * An a whose axes wrap, such as a convolution's windows, is read in place: a microkernel takes an
  * offset for each row, and its depth as a list of runs.
@@ -21,10 +21,7 @@
 
 #include <string.h>
 
-enum {
-    CPU_MAX_SLICE = 256, /* Steps. It fixes the bits, so it follows no cache size. */
-    CPU_MAX_STRIP = 48,  /* Rows. */
-};
+enum { CPU_MAX_SLICE = 256 }; /* Steps. It fixes the bits, so it follows no cache size. */
 
 /* How the microkernels get at an operand. */
 typedef enum {
@@ -55,7 +52,8 @@ typedef struct {
     uint8_t batch_rank;           /* The axes that are left. */
     uint8_t size, a_size, b_size; /* Bytes in a lane, and in an element of each operand. */
     uint8_t dtype;                /* Of the product, to which a wider b is rounded. */
-    bool swapped, prefetches, streams_are_far, packs_in_passing;
+    bool swapped, prefetches, streams_are_far, prefetches_finish, packs_in_passing;
+    bool skims; /* One row meets a kept b. */
 } cpu_gemm_layout;
 
 _Static_assert(sizeof(cpu_gemm_layout) <= sizeof((kernel_gemm_plan){0}.detail), "it must fit");
@@ -77,6 +75,18 @@ static inline int64_t cpu_steps(const cpu_gemm_layout *l, int64_t depth)
 static inline int64_t cpu_pad_to_vectors(const cpu_gemm_layout *l, int64_t count)
 {
     return (count + l->kernels->lanes - 1) & -(int64_t)l->kernels->lanes;
+}
+
+/* Then b passes through the caches just once, and wide blocks give it long runs. */
+static inline bool cpu_streams_b(const cpu_gemm_layout *l)
+{
+    return l->skims || l->b_access == CPU_SWEPT || l->b_access == CPU_DOTS;
+}
+
+/* Whether the microkernels can do a kernel_finish, which then takes the epilogue's place. */
+static inline bool cpu_can_finish(const cpu_gemm_layout *l, const kernel_gemm *g)
+{
+    return g->has_epilogue && l->m > 1 && cpu_pad_to_vectors(l, l->n) == l->n;
 }
 
 /* Cuts `count` indices from `first` on where they wrap, and returns the number of runs. Offsets

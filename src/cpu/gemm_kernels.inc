@@ -190,9 +190,11 @@ static void TYPED(pack_rows)(void *to, const cpu_block *from, int rows)
     }
 }
 
-/* Products of one row. */
+/* Products of one row. They wait for memory, which gives a core half as much again in a few runs
+ * that lie far apart as in one. */
 
 #define SWEPT_STEPS 4
+#define SKIMMED_PANELS 4
 
 #define FLIP(j, size) ((j) ^ (size))
 
@@ -223,12 +225,12 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
     const ELEMENT *x = a;
     const VECTOR x_rest = rest ? TYPED(load_first)(x + whole, rest) : (VECTOR){0};
 
-    for (int64_t first = 0; first < b.count; first += GROUP) {
+    for (int64_t first = 0, spacing = cpu_parts(b.count, GROUP); first < spacing; first++) {
         const ELEMENT *lines[GROUP];
         VECTOR sums[GROUP];
         UNROLLED
         for (int i = 0; i < GROUP; i++) {
-            lines[i] = (const ELEMENT *)(b.at + cpu_min(first + i, b.count - 1) * b.stride);
+            lines[i] = (const ELEMENT *)(b.at + cpu_min(first + i * spacing, b.count - 1) * b.stride);
             sums[i] = (VECTOR){0};
         }
         for (int64_t k = 0; k < whole; k += LANES) {
@@ -243,11 +245,69 @@ static void TYPED(dots)(void *c, const void *a, const cpu_block *from, bool add)
                 sums[i] =
                     TYPED(multiply_add)(x_rest, TYPED(load_first)(lines[i] + whole, rest), sums[i]);
         }
-        TYPED(finish_vector)
-        ((char *)c + first * ELEMENT_BYTES, TYPED(sum_lanes)(sums), add,
-         (int)cpu_min(b.count - first, GROUP));
+
+        VECTOR totals = TYPED(sum_lanes)(sums);
+        UNROLLED
+        for (int i = 0; i < GROUP; i++) {
+            int64_t at = first + i * spacing;
+            if (at < b.count)
+                ((ELEMENT *)c)[at] = add ? ((ELEMENT *)c)[at] + totals[i] : totals[i];
+        }
     }
 }
+
+INLINE void TYPED(skim_run)(VECTOR sums[][CPU_TILE_VECTORS], const char **panels, const cpu_tile *t,
+                            const cpu_run *run, const int vectors)
+{
+    const char *a = t->a + (t->a_rows[0] + run->offset);
+
+    for (int64_t steps = run->steps; steps; steps--, a += t->a_step) {
+        ELEMENT element;
+        memcpy(&element, a, sizeof element);
+        VECTOR x = TYPED(splat)(element);
+        UNROLLED
+        for (int i = 0; i < SKIMMED_PANELS; i++) {
+            UNROLLED
+            for (int j = 0; j < vectors; j++, panels[i] += VECTOR_BYTES)
+                sums[i][j] = TYPED(multiply_add)(x, TYPED(load)(panels[i]), sums[i][j]);
+        }
+    }
+}
+
+INLINE void TYPED(skim)(const cpu_tile *t, int64_t count, int64_t depth, const int vectors)
+{
+    const int64_t width = (int64_t)vectors * VECTOR_BYTES;
+
+    for (int64_t first = 0, spacing = cpu_parts(count, SKIMMED_PANELS); first < spacing; first++) {
+        VECTOR sums[SKIMMED_PANELS][CPU_TILE_VECTORS];
+        const char *panels[SKIMMED_PANELS];
+        UNROLLED
+        for (int i = 0; i < SKIMMED_PANELS; i++) {
+            panels[i] = t->b + cpu_min(first + i * spacing, count - 1) * depth * width;
+            UNROLLED
+            for (int j = 0; j < vectors; j++)
+                sums[i][j] = (VECTOR){0};
+        }
+        for (const cpu_run *run = t->runs; run < t->runs_end; run++)
+            TYPED(skim_run)(sums, panels, t, run, vectors);
+        UNROLLED
+        for (int i = 0; i < SKIMMED_PANELS; i++) {
+            int64_t panel = first + i * spacing;
+            UNROLLED
+            for (int64_t j = 0; j < vectors; j++)
+                if (panel < count)
+                    TYPED(finish_vector)(t->c + panel * width + j * VECTOR_BYTES, sums[i][j], t->add, LANES);
+        }
+    }
+}
+
+#define DEFINE_SKIM(vectors, rows)                                                                 \
+    static void TYPED(skim_##vectors)(const cpu_tile *t, int64_t count, int64_t depth)             \
+    {                                                                                              \
+        TYPED(skim)(t, count, depth, vectors);                                                     \
+    }
+EACH_PANEL(DEFINE_SKIM)
+#define LIST_SKIM(vectors, rows) [(vectors)-1] = TYPED(skim_##vectors),
 
 INLINE void TYPED(sweep_steps)(VECTOR *sums, const ELEMENT *a, const char *b, int64_t step,
                                int64_t count, const int steps)
@@ -301,6 +361,7 @@ static const cpu_gemm_kernels TYPED(gemm_kernels) = {
     .pack_rows = TYPED(pack_rows),
     .dots = TYPED(dots),
     .sweep = TYPED(sweep),
+    .skim = {EACH_PANEL(LIST_SKIM)},
 #if ELEMENT_BYTES == 4
     .round = round_panels,
     .winograd = &winograd_kernels,

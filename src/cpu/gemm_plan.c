@@ -7,13 +7,16 @@ enum {
     MAX_DOT_SLICE = 2048, /* Each lane sums only a part of these. */
     TLB_BYTES = 64 * 4096,
     MIN_BLOCK_COLUMNS = 64, /* So that an epilogue streams whole runs of cache lines. */
-    MIN_SWEPT_COLUMNS = 256,
+    MIN_STREAMED_COLUMNS = 256,
+    SHORTEST_PREFETCHING_TILE = 64, /* Steps. */
+    CACHED_L2S = 16,                /* About what the shared cache keeps for a run. */
 
     /* Times, as a number of vector multiply-adds. */
     FULL_TASK_TIME = 60000, /* Above this, more tasks cost nothing and can even out the threads. */
     BLOCK_TIME = 150,
     ROW_TIME = 40, /* To start on one row of a block's result, and of what an epilogue streams. */
     READ_TIME = 2, /* For each vector of an operand, from beyond L2. */
+    FAR_TIME = 4,  /* And from memory, or from another core. */
     PACK_TIME = 7,
     PAIR_TIME = 16,
 };
@@ -97,7 +100,7 @@ static bool suits_dots(const cpu_gemm_layout *l, int64_t k)
 static bool suits_sweep(const cpu_gemm_layout *l, const kernel_gemm *g)
 {
     return l->m == 1 && !wraps(g) && l->a_size == l->size && l->a_step == l->size &&
-           l->b_column == l->size && l->n >= MIN_SWEPT_COLUMNS;
+           l->b_column == l->size && l->n >= MIN_STREAMED_COLUMNS;
 }
 
 /* Packing pays when many tiles read vectors that are far apart or straddle cache lines. */
@@ -142,6 +145,12 @@ static cpu_access choose_a_access(const cpu_gemm_layout *l, const kernel_target 
     return (narrow && spread) || crowds(l, l->a_step, target->l2_bytes) ? CPU_PACKED : CPU_IN_PLACE;
 }
 
+static bool suits_skim(const cpu_gemm_layout *l)
+{
+    return l->m == 1 && l->b_access == CPU_KEPT && l->n >= MIN_STREAMED_COLUMNS &&
+           l->kernels->skim[l->width / l->kernels->lanes - 1];
+}
+
 static int64_t batch_count(const cpu_gemm_layout *l, const kernel_gemm *g)
 {
     int64_t count = 1;
@@ -174,6 +183,23 @@ static double block_time(const cpu_gemm_layout *l, int64_t k, int64_t rows, int6
            r * (c / l->kernels->lanes + ROW_TIME) + BLOCK_TIME;
 }
 
+/* What a thread fetches from afar. Weights come from memory, once for each thread that needs them.
+ * Other kernels give each thread an equal share of the rows, so any rows beyond that come from
+ * another core, and go back to one. */
+static double sharing_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int64_t row_blocks,
+                           int64_t column_blocks, int threads)
+{
+    if (threads == 1 || batches > 1 || l->b_access != CPU_KEPT)
+        return 0;
+
+    int64_t blocks = cpu_parts(row_blocks * column_blocks, threads);
+    double columns = (double)l->n * (double)cpu_min(blocks, column_blocks) / (double)column_blocks;
+    double down = (double)cpu_parts(blocks, column_blocks) / (double)row_blocks;
+    double foreign = (down - 1.0 / threads) * (double)l->m, steps = (double)cpu_steps(l, k);
+
+    return FAR_TIME * (columns * steps + foreign * (steps + columns)) / l->kernels->lanes;
+}
+
 /* The time of the slowest thread. Threads never run quite alike, so small blocks count as better.
  */
 static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int64_t row_blocks,
@@ -182,14 +208,15 @@ static double run_time(const cpu_gemm_layout *l, int64_t k, int64_t batches, int
     int64_t rounds = cpu_parts(batches * row_blocks * column_blocks, threads);
     double time = block_time(l, k, block_rows(l, row_blocks), block_columns(l, column_blocks));
 
-    return time * ((double)rounds + (threads > 1 ? 0.5 : 0));
+    return time * ((double)rounds + (threads > 1 ? 0.5 : 0)) +
+           sharing_time(l, k, batches, row_blocks, column_blocks, threads);
 }
 
 /* The fewest for which a slice of b takes a quarter of L2, beside the next slice, a and c. */
 static int64_t fewest_column_blocks(const cpu_gemm_layout *l, const kernel_target *target)
 {
     int64_t fit = target->l2_bytes / 4 / cpu_steps(l, l->slice) / l->size;
-    int64_t columns = l->b_access == CPU_SWEPT ? CPU_MAX_COLUMNS : cpu_min(fit, CPU_MAX_COLUMNS);
+    int64_t columns = cpu_streams_b(l) ? CPU_MAX_COLUMNS : cpu_min(fit, CPU_MAX_COLUMNS);
 
     return cpu_parts(cpu_parts(l->n, l->width), cpu_max(columns / l->width, 1));
 }
@@ -208,14 +235,18 @@ static void refine_blocks(cpu_gemm_layout *l, const kernel_target *target, int64
                           int64_t batches, int threads)
 {
     int64_t tiles = cpu_parts(l->m, l->height);
-    int64_t fewest = l->b_access == CPU_SWEPT ? MIN_SWEPT_COLUMNS : MIN_BLOCK_COLUMNS;
+    int64_t fewest =
+        l->skims || l->b_access == CPU_SWEPT ? MIN_STREAMED_COLUMNS : MIN_BLOCK_COLUMNS;
     int64_t most = cpu_max(l->column_blocks, cpu_parts(l->n, cpu_max(l->width, fewest)));
     double best = run_time(l, k, batches, l->row_blocks, l->column_blocks, threads);
 
     for (int64_t columns = l->column_blocks; columns <= most; columns += 1 + columns / 6) {
         int64_t rows = fewest_row_blocks(l, target, k, columns), across = batches * columns;
         for (int64_t rounds = 1; rounds <= 16; rounds *= 2) {
-            int64_t cut = cpu_min(cpu_max(rounds * threads / across, rows), tiles);
+            int64_t cut = rounds * threads / across;
+            if (cut > threads && batches == 1) /* Each thread keeps to its own rows. */
+                cut -= cut % threads;
+            cut = cpu_min(cpu_max(cut, rows), tiles);
             double time = run_time(l, k, batches, cut, columns, threads);
             if (time < best) {
                 best = time;
@@ -340,6 +371,7 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
                                            : choose_b_access(&l, target);
     l.packs_in_passing = can_pack_in_passing(&l, gemm);
     l.a_access = choose_a_access(&l, target, gemm);
+    l.skims = suits_skim(&l);
     plan->tasks = choose_blocks(&l, target, gemm, threads);
     l.seats = (int32_t)cpu_min(threads, plan->tasks);
     choose_strip(&l, target);
@@ -347,8 +379,11 @@ void cpu_plan_gemm(const kernel_target *target, const cpu_kernels *kernels, kern
     l.prefetches =
         (double)batch_count(&l, gemm) * (double)(l.m + l.n) * (double)gemm->k * l.b_size >
         (double)target->l2_bytes / 8;
-    l.streams_are_far = gemm->has_epilogue && !l.swapped &&
-                        (double)l.m * (double)l.n * l.size > (double)target->l2_bytes / 4;
+    double result_l2s = (double)l.m * (double)l.n * l.size / (double)target->l2_bytes;
+    l.streams_are_far = gemm->has_epilogue && !l.swapped && result_l2s > 0.25;
+    /* Short tiles lose more by it than they would wait for the shared cache. */
+    l.prefetches_finish =
+        l.streams_are_far && (gemm->k >= SHORTEST_PREFETCHING_TILE || result_l2s > CACHED_L2S);
     if (l.b_access == CPU_KEPT || keeps_filter)
         plan_packing(plan, &l);
     if (winograd)

@@ -40,6 +40,69 @@ INLINE void TYPED(finish_tile)(const cpu_tile *t, VECTOR sums[][CPU_TILE_VECTORS
     }
 }
 
+#if ELEMENT_BYTES == 4
+/* Sets each sum x to the expression, in which y is the same element of rows at those addresses. */
+#define UPDATE_SUMS(first, pitch, expression)                                                      \
+    do {                                                                                           \
+        const char *from = (first);                                                                \
+        UNROLLED                                                                                   \
+        for (int64_t i = 0; i < rows; i++, from += (pitch)) {                                      \
+            OPAQUE(from);                                                                          \
+            UNROLLED                                                                               \
+            for (int64_t j = 0; j < vectors; j++) {                                                \
+                VECTOR x = sums[i][j], y = TYPED(load)(from + j * VECTOR_BYTES);                   \
+                sums[i][j] = (expression);                                                         \
+            }                                                                                      \
+        }                                                                                          \
+    } while (0)
+
+INLINE void TYPED(limit_sums)(VECTOR sums[][CPU_TILE_VECTORS], const int vectors, const int rows,
+                              VECTOR limit, const bool from_below)
+{
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++)
+            sums[i][j] = from_below ? greater(limit, sums[i][j]) : lesser(limit, sums[i][j]);
+    }
+}
+
+INLINE void TYPED(touch_up)(const cpu_tile *t, VECTOR sums[][CPU_TILE_VECTORS], const int vectors,
+                            const int rows)
+{
+    const cpu_finish *finish = t->finish;
+    const int64_t column = t->column_bytes;
+
+    if (t->add)
+        UPDATE_SUMS(t->c, t->c_row, y + x);
+    for (const cpu_touch *touch = finish->touches; touch < finish->end; touch++) {
+        if (touch->op == VIR_GREATER) {
+            TYPED(limit_sums)(sums, vectors, rows, splat_f32(touch->limit), true);
+        } else if (touch->op == VIR_LESSER) {
+            TYPED(limit_sums)(sums, vectors, rows, splat_f32(touch->limit), false);
+        } else {
+            const int64_t pitch = touch->row;
+            const char *operand = touch->operand + t->row * pitch + column;
+            if (touch->op == VIR_ADD)
+                UPDATE_SUMS(operand, pitch, x + y);
+            else if (touch->op == VIR_MUL)
+                UPDATE_SUMS(operand, pitch, x * y);
+            else
+                UPDATE_SUMS(operand, pitch, x - y);
+        }
+    }
+
+    char *const *results = finish->results + t->row;
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        char *to = results[i] + column;
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++)
+            TYPED(store)(to + j * VECTOR_BYTES, sums[i][j]);
+    }
+}
+#endif
+
 INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows, const char *b, const int64_t b_step,
                         const bool packs)
 {
@@ -98,6 +161,12 @@ INLINE void TYPED(tile)(cpu_tile *t, const int vectors, const int rows, const ch
         } while (--steps);
     } while (left || run != t->runs_end);
 
+#if ELEMENT_BYTES == 4
+    if (t->finish) {
+        TYPED(touch_up)(t, sums, vectors, rows);
+        return;
+    }
+#endif
     if (t->last_lanes < LANES)
         TYPED(finish_tile)(t, sums, vectors, rows, t->add, t->last_lanes);
     else

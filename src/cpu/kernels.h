@@ -7,6 +7,7 @@
 
 enum {
     CPU_LINE = 64,       /* Bytes in a cache line. */
+    CPU_MAX_STRIP = 48,  /* Rows. */
     CPU_TILE_ROWS = 8,   /* No microkernel has more rows, */
     CPU_TILE_VECTORS = 8 /* or more vectors in a row. */
 };
@@ -36,6 +37,20 @@ typedef struct {
     int64_t offset, steps;
 } cpu_run;
 
+/* A kernel_touch, for one strip of rows. */
+typedef struct {
+    vir_op op;
+    float limit;
+    const char *operand;
+    int64_t row;
+} cpu_touch;
+
+/* A kernel_finish, likewise. */
+typedef struct {
+    cpu_touch touches[KERNEL_MAX_TOUCHES], *end;
+    char *results[CPU_MAX_STRIP]; /* By row. */
+} cpu_finish;
+
 /* c = a b, or c += a b. Each element's products are summed from zero, in order of depth. */
 typedef struct {
     const char *a, *b; /* Each step of b is whole vectors, whatever last_lanes is. */
@@ -47,6 +62,10 @@ typedef struct {
     bool add, c_is_far; /* From L1. */
     bool prefetches;    /* If so, these take a turn in each `stretch` steps of depth. */
     cpu_prefetch ahead[CPU_PREFETCHES];
+
+    /* Only for float32 sums in whole vectors. If not NULL, they go through this instead of to c. */
+    const cpu_finish *finish;
+    int64_t row, column_bytes; /* The tile's place in the strip. */
 } cpu_tile;
 
 /* `depth` steps of `count` elements, which have the kernels' type or widen to it. */
@@ -98,6 +117,10 @@ typedef struct {
     /* The same for a b that is dense along its count, of at most CPU_MAX_COLUMNS, with a tile's
      * bits. Its sums stay in L1, so that b streams in long runs. */
     void (*sweep)(void *c, const void *a, const cpu_block *b, bool add);
+
+    /* Like tiles of one row, over that many adjacent packed panels.
+     * It reads several at once. By vectors - 1, for the widths that suit wide products. */
+    void (*skim[CPU_TILE_VECTORS])(const cpu_tile *tile, int64_t panels, int64_t depth);
 
     /* Only for float32. Rounds whole vectors, in place, to the values of a narrow type. */
     void (*round)(void *panels, int64_t count, ir_dtype dtype);

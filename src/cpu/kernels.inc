@@ -7,6 +7,7 @@
  *   PANEL_VECTORS, MAX_VECTORS, STRETCH     see cpu_gemm_kernels
  *   EACH_PANEL(f)               likewise for those that suit wide products
  *   widen_f16, widen_bf16       load a whole vec_f32
+ *   greater, lesser             of vec_f32, as in the vector IR
  *   multiply_halves             the 64-bit products of the low halves of 64-bit lanes
  *   and, ending in _f32 and _f64: splat, multiply_add, and load_first and store_first, which touch
  *   only that many elements.

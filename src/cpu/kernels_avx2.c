@@ -25,6 +25,8 @@ typedef float vec_f32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 
 #define multiply_halves(a, b) ((vec_u64)_mm256_mul_epu32((__m256i)(a), (__m256i)(b)))
+#define greater _mm256_max_ps
+#define lesser _mm256_min_ps
 #define splat_f32 _mm256_set1_ps
 #define splat_f64 _mm256_set1_pd
 #define multiply_add_f32 _mm256_fmadd_ps

@@ -29,6 +29,8 @@ typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 #define FIRST(lanes) ((1U << (lanes)) - 1)
 
 #define multiply_halves(a, b) ((vec_u64)_mm512_mul_epu32((__m512i)(a), (__m512i)(b)))
+#define greater _mm512_max_ps
+#define lesser _mm512_min_ps
 #define splat_f32 _mm512_set1_ps
 #define splat_f64 _mm512_set1_pd
 #define multiply_add_f32 _mm512_fmadd_ps

@@ -29,6 +29,16 @@ typedef double vec_f64 __attribute__((vector_size(VECTOR_BYTES)));
 
 #define multiply_halves(a, b) (((a)&UINT32_MAX) * ((b)&UINT32_MAX))
 
+typedef int32_t vec_mask __attribute__((vector_size(VECTOR_BYTES)));
+
+static inline vec_f32 either(vec_mask takes_a, vec_f32 a, vec_f32 b)
+{
+    return (vec_f32)((takes_a & (vec_mask)a) | (~takes_a & (vec_mask)b));
+}
+
+#define greater(a, b) either((a) > (b), a, b)
+#define lesser(a, b) either((a) < (b), a, b)
+
 static inline vec_f32 splat_f32(float x)
 {
     return (vec_f32){x, x, x, x};

@@ -91,6 +91,7 @@ typedef struct {
      * box, with the same results. In KERNEL_LOOPS, tile[2 * rank] is the address of local_bytes of
      * scratch, aligned to 64. */
     bool has_body;
+    bool is_jammed; /* It sums several windows at once. */
     kernel_code code;
     int arg_count;
     const kernel_arg *args;
@@ -114,6 +115,7 @@ typedef struct {
         kernel_operand a, b;
         int result; /* A buffer, if there is no body. */
         kernel_streams streams;
+        const kernel_finish *finish; /* If the body is so simple. */
     } gemm;
 
     struct {

@@ -71,6 +71,24 @@ typedef struct {
     kernel_stream at[KERNEL_MAX_STREAMS];
 } kernel_streams;
 
+enum { KERNEL_MAX_TOUCHES = 8 };
+
+/* x = x op operand, for VIR_ADD, VIR_SUB or VIR_MUL; or x = op(limit, x), for VIR_GREATER or
+ * VIR_LESSER. The operand has no wraps, and with a `row` of 0 bytes it serves all rows. */
+typedef struct {
+    vir_op op;
+    float limit;
+    kernel_stream operand;
+} kernel_touch;
+
+/* All that a simple epilogue does, in float32. A target may do this in its place, while a tile of
+ * the product is still in registers. */
+typedef struct {
+    int count;
+    kernel_touch at[KERNEL_MAX_TOUCHES];
+    kernel_stream result;
+} kernel_finish;
+
 /* scratch and packed are aligned to 64 bytes. */
 typedef struct kernel_gemm_data {
     const void *a, *b;
@@ -84,6 +102,7 @@ typedef struct kernel_gemm_data {
     kernel_code epilogue;
     const int64_t *args;
     const kernel_streams *streams; /* Or NULL. */
+    const kernel_finish *finish;   /* Or NULL. */
 
     /* Unless NULL, a hint: the same threads will soon run this GEMM, whose b is complete. */
     const kernel_gemm_plan *next_plan;

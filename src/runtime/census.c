@@ -10,6 +10,7 @@
     X(MAP,            "map") \
     X(ROW,            "row") \
     X(COLUMN,         "column") \
+    X(JAMMED,         "column of several windows at once") \
     X(TURNED,         "transposed tiles") \
     X(CUT_LOOPS,      "loops in several tasks") \
     X(SCAN,           "scan") \
@@ -19,6 +20,7 @@
     X(SCALED_SCATTER, "scatter, scaled") \
     X(CUT_ROUTINE,    "routine in several tasks") \
     X(EPILOGUE,       "product with an epilogue") \
+    X(FINISH,         "product finished in registers") \
     X(UPDATE,         "product with an update as its epilogue") \
     X(SIBLINGS,       "products, siblings") \
     X(BATCHED,        "product, batched") \
@@ -27,6 +29,7 @@
     X(SWAPPED,        "product with one column") \
     X(DOTS,           "product by dots") \
     X(SWEEP,          "product by a row sweep") \
+    X(SKIM,           "product that skims packed weights") \
     X(SLICES,         "product in several slices") \
     X(ROW_BLOCKS,     "product in several row blocks") \
     X(COLUMN_BLOCKS,  "product in several column blocks") \
@@ -54,6 +57,7 @@
     X(THREADS,        "task graph on several threads") \
     X(REHEARSAL,      "task graph in a rehearsal") \
     X(BANDS,          "task that waits for a band") \
+    X(CENTERED,       "centered workspace") \
     X(IN_PLACE,       "variable in place") \
     X(BY_SCOPE,       "recomputation by scope") \
     X(BY_SEARCH,      "recomputation, automatic") \
@@ -83,6 +87,7 @@ static void note_loops(bool *has, const runtime_step *step)
     has[MAP] |= is_kind(step, "map");
     has[ROW] |= is_kind(step, "row");
     has[COLUMN] |= is_kind(step, "column");
+    has[JAMMED] |= step->nest->is_jammed;
     has[TURNED] |= step->nest->turned_count > 0;
     has[CUT_LOOPS] |= !step->member && step->tasks > 1;
 }
@@ -115,6 +120,8 @@ static void note_product(bool *has, const runtime_step *step)
     has[SWAPPED] |= l.swapped;
     has[DOTS] |= l.b_access == CPU_DOTS;
     has[SWEEP] |= l.b_access == CPU_SWEPT;
+    has[SKIM] |= l.skims;
+    has[FINISH] |= step->nest->gemm.finish && cpu_can_finish(&l, g);
     has[SLICES] |= g->k > l.slice;
     has[ROW_BLOCKS] |= l.row_blocks > 1;
     has[COLUMN_BLOCKS] |= l.column_blocks > 1;
@@ -196,6 +203,7 @@ void runtime_take_census(const runtime_graph *graph, const kernel_program *progr
     for (int i = 0; graph->passes.precision && i < program->buffer_count; i++)
         has[NARROW_BUFFER] |= program->buffers[i].kind == KERNEL_TEMPORARY &&
                               program->buffers[i].dtype == pass_narrow_type(&graph->passes);
+    has[CENTERED] = binding->is_centered;
     has[UNFORCED] = has[CHAIN] && !graph->passes.forces_chains;
     note_tasks(has, graph, &binding->graph);
     for (int i = 0; i < SCHEDULE_COUNT; i++)

@@ -200,6 +200,7 @@ static gemm_state *describe_gemm(const run *r, const runtime_step *step)
                               .epilogue = nest->code,
                               .args = r->args + step->first_arg,
                               .streams = &nest->gemm.streams,
+                              .finish = nest->gemm.finish,
                           }};
     return state;
 }

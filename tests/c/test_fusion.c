@@ -136,9 +136,9 @@ static const ir_node *slice(maker *m, const ir_node *x)
     }
 }
 
-static const ir_node *window(maker *m, const ir_node *x)
+static const ir_node *window_along(maker *m, const ir_node *x, int axis)
 {
-    int axis = below(&m->random, x->shape.rank), start = below(&m->random, 2);
+    int start = below(&m->random, 2);
     int step = 1 + below(&m->random, 3), taps = 1 + below(&m->random, 3);
     int dilation = 1 + below(&m->random, 2), span = (taps - 1) * dilation + 1;
     const ir_node *value = ops_scalar(m->g, x->dtype, 1);
@@ -146,6 +146,11 @@ static const ir_node *window(maker *m, const ir_node *x)
 
     x = ops_pad_axis(m->g, x, axis, ir_size(m->g, span / 2), ir_size(m->g, span / 2 + 1), value);
     return ops_window(m->g, x, axis, ir_size(m->g, start), positions, step, taps, dilation);
+}
+
+static const ir_node *window(maker *m, const ir_node *x)
+{
+    return window_along(m, x, below(&m->random, x->shape.rank));
 }
 
 static const sym *some_size(maker *m)
@@ -254,6 +259,54 @@ static const ir_node *attend(maker *m, const ir_node *x)
     return ops_contract(m->g, ops_move_axis(m->g, x, last, last - 1), y);
 }
 
+/* Small floats for each element of x's last axes. */
+static const ir_node *weights_for(maker *m, const ir_node *x, int rank)
+{
+    ir_shape shape = {0};
+
+    for (int i = x->shape.rank - rank; i < x->shape.rank; i++)
+        ir_shape_push(&shape, x->shape.dim[i]);
+    return small(m, fitting(m, &shape), x->dtype);
+}
+
+/* As a block of a convolutional network: a product with a simple epilogue, and sums of its windows.
+ */
+static const ir_node *convolve(maker *m, const ir_node *x)
+{
+    static const ops_id ops[] = {OP_ADD, OP_SUB, OP_MUL};
+    int last = x->shape.rank - 1;
+    ir_shape shape = {2, {x->shape.dim[last], ir_size(m->g, 8 << below(&m->random, 3))}};
+
+    if (last < 1 || last > 2)
+        return x;
+    x = small(m, x, below(&m->random, 6) ? IR_F32 : IR_F64);
+    x = ops_contract(m->g, x, small(m, fitting(m, &shape), x->dtype));
+    for (int touches = below(&m->random, 4); touches > 0; touches--) {
+        const ir_node *y = weights_for(m, x, below(&m->random, 3) ? 1 : x->shape.rank);
+        x = ops_binary(m->g, ops[below(&m->random, BASE_COUNT(ops))], x, y);
+    }
+    x = ops_binary(m->g, OP_MAX, x, ops_scalar(m->g, x->dtype, 2));
+    x = ops_binary(m->g, OP_MIN, x, ops_scalar(m->g, x->dtype, 99));
+    x = window_along(m, x, last - 1);
+    if (below(&m->random, 4) == 0)
+        return ops_reduce(m->g, OP_MAX, x, 1U << last);
+    return ops_reduce(m->g, OP_ADD, ops_binary(m->g, OP_MUL, x, weights_for(m, x, 2)), 1U << last);
+}
+
+/* One row times a wide constant. */
+static const ir_node *decode(maker *m, const ir_node *x)
+{
+    int depth = 1 + below(&m->random, 20), width = 256 + below(&m->random, 200);
+    float *weights = MEM_NEW(m->g->context->lasting, float, depth *width);
+    ir_shape shape = {2, {ir_size(m->g, 1), ir_size(m->g, depth)}};
+
+    for (int i = 0; i < depth * width; i++)
+        weights[i] = (float)below(&m->random, 4);
+    x = ops_binary(m->g, OP_ADD, fitting(m, &shape), ops_reduce_all(m->g, OP_ADD, x));
+    return ops_contract(m->g, small(m, x, IR_F32),
+                        ops_tensor(m->g, &(ir_tensor){IR_F32, 2, {depth, width}, .data = weights}));
+}
+
 static const ir_node *scan(maker *m, const ir_node *x)
 {
     return ops_scan(m->g, OP_ADD, x, below(&m->random, x->shape.rank), false, true);
@@ -274,8 +327,9 @@ static bool is_small(const maker *m, const ir_node *x)
 static const ir_node *lower_random(ir_graph *g, const ir_node *n)
 {
     static const ir_node *(*const steps[])(maker *, const ir_node *) = {
-        map_op,    map_op, map_op, map_op,   reduce,   reduce, reshape,   reshape, transpose, slice,
-        broadcast, concat, gather, contract, contract, scan,   transpose, window,  attend,    draw};
+        map_op,    map_op, map_op,    map_op, reduce,   reduce,   reshape,  reshape,
+        transpose, slice,  broadcast, concat, gather,   contract, contract, scan,
+        transpose, window, attend,    draw,   convolve, convolve, decode};
     maker m = {g, (uint64_t)ir_int(n, "seed", 0) * 0x9e3779b97f4a7c15U};
 
     for (; m.count < INPUTS; m.count++)
@@ -483,13 +537,18 @@ static void random_graphs(mem_arena *arena)
     CHECK(overwrites > 0 || seed_count < 100, "no output took an input's place");
 }
 
-static void every_kind_of_chain_was_reached(mem_arena *arena)
+static void the_rarer_schedules_were_reached(mem_arena *arena)
 {
+    static const char *const starts[] = {"chain", "column of", "product finished",
+                                         "product that skims", "centered"};
     const char *name;
     int64_t count;
 
     for (int i = 0; (name = sw_internal_schedule_count(i, &count)); i++) {
-        if (strncmp(name, "chain", strlen("chain")) != 0)
+        bool is_wanted = false;
+        for (int j = 0; j < BASE_COUNT(starts); j++)
+            is_wanted |= strncmp(name, starts[j], strlen(starts[j])) == 0;
+        if (!is_wanted)
             continue;
         printf("%s: %d\n", name, (int)count);
         CHECK(count > 0 || seed_count < SEEDS, "no binding had %s", name);
@@ -505,6 +564,6 @@ int main(int argc, char **argv)
         seed_count = (int)strtol(argv[2], NULL, 10);
     }
     RUN(random_graphs);
-    RUN(every_kind_of_chain_was_reached);
+    RUN(the_rarer_schedules_were_reached);
     return DONE;
 }

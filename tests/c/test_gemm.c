@@ -440,6 +440,7 @@ static void large_products(mem_arena *arena)
 {
     check_matrices(IR_F32, 1, 301, 2101, DENSE, DENSE);
     check_matrices(IR_F64, 1, 7, 259, DENSE, DENSE);
+    check_matrices(IR_F32, 1, 270, 384, SPACED, DENSE);
     check_matrices(IR_F32, 101, 270, 330, DENSE, DENSE);
     check_matrices(IR_F32, 130, 300, 90, TRANSPOSED, TRANSPOSED);
     check_matrices(IR_F64, 61, 260, 150, PADDED_TRANSPOSED, PADDED);
@@ -486,6 +487,61 @@ static void strided_heads(mem_arena *arena)
                   0);
 }
 
+/* min(0.5, max(-0.5, (c - column) * column + whole)), into rows with a gap after every fifth. */
+static void check_finish(mem_arena *arena, const kernel_target *target, kernel_gemm g)
+{
+    enum { COLUMN, WHOLE, RESULT, ZERO, ROW, PERIOD };
+    operand a = make_operand(arena, &g, &g.a, g.m, g.k, 9 * g.k);
+    operand b = make_operand(arena, &g, &g.b, g.k, g.n, 0);
+    const float *sums = (const float *)multiply(arena, target, &g, &a, &b, 1);
+    int64_t count = g.m * g.n, row = g.n * (int64_t)sizeof(float), wrong = 0;
+    float *others = MEM_NEW(arena, float, g.n + count);
+    float *result = poisoned(arena, (g.m + (g.m - 1) / 5) * row);
+    const int64_t args[] = {
+        (intptr_t)others, (intptr_t)(others + g.n), (intptr_t)result, 0, row, 5};
+    const kernel_stream column = {sizeof(float), COLUMN, ZERO, ZERO};
+    const kernel_finish finish = {5,
+                                  {{VIR_SUB, .operand = column},
+                                   {VIR_MUL, .operand = column},
+                                   {VIR_ADD, .operand = {sizeof(float), WHOLE, ZERO, ROW}},
+                                   {VIR_GREATER, -0.5F},
+                                   {VIR_LESSER, 0.5F}},
+                                  {sizeof(float), RESULT, ZERO, ROW, 1, {PERIOD}, {ROW}}};
+    run r = {target, .data = {a.data, b.data, .args = args, .finish = &finish}};
+
+    for (int64_t i = 0; i < g.n + count; i++)
+        others[i] = (float)(pick(201) - 100) / 199;
+    g.has_epilogue = true;
+    g.b_is_kept = pick(2);
+    target->plan_gemm(&r.plan, &g, 3);
+    r.data.packed = r.plan.pack_tasks ? keep_b(arena, &r) : NULL;
+    r.scratch[0] = poisoned(arena, r.plan.scratch_bytes);
+    pool_run(1, r.plan.tasks, run_task, &r);
+    for (int64_t i = 0; i < count; i++) {
+        float want = (sums[i] - others[i % g.n]) * others[i % g.n] + others[g.n + i];
+        float got = result[i + i / g.n / 5 * g.n];
+        wrong += isnan(want) ? !isnan(got) : got != fminf(0.5F, fmaxf(-0.5F, want));
+    }
+    CHECK(wrong == 0, "%s, %ldx%ldx%ld", target->name, (long)g.m, (long)g.k, (long)g.n);
+}
+
+static void finishes_keep_the_bits(mem_arena *arena)
+{
+    static const int64_t heights[] = {2, 3, 4, 5, 6, 7, 8, 49, 101};
+
+    for (int isa = 0; isa <= (int)cpu_best_isa(); isa++) {
+        const kernel_target *target = cpu_target(isa);
+        for (int i = 0; i < 9 * BASE_COUNT(heights); i++) {
+            kernel_gemm g = {pick(4) ? IR_F32 : IR_BF16, .m = heights[i / 9],
+                             .n = target->lanes * (1 + i % 9L), .k = pick(6) ? 5 : 530};
+            g.a = lay_out(&g, g.m, g.k, pick_form(), 0);
+            g.b = lay_out(&g, g.k, g.n, pick_form(), 0);
+            check_finish(arena, target, g);
+            mem_arena_free(arena);
+        }
+    }
+}
+
 /* A single running sum of these would be off by about one percent. */
 static void long_sums_stay_accurate(mem_arena *arena)
 {
@@ -523,6 +579,7 @@ int main(void)
     RUN(large_products);
     RUN(crowded_strides);
     RUN(strided_heads);
+    RUN(finishes_keep_the_bits);
     RUN(long_sums_stay_accurate);
     RUN(tasks_follow_the_work);
     return DONE;

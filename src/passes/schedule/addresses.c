@@ -19,7 +19,7 @@ const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit)
     return sym_variable(KERNEL_MAX_LOOPS + a->data.count - 1, limit);
 }
 
-static int argument(nest_addresses *a, kernel_arg arg)
+int nest_argument(nest_addresses *a, kernel_arg arg)
 {
     int i = 0;
 
@@ -33,7 +33,7 @@ static int argument(nest_addresses *a, kernel_arg arg)
 
 static int size_argument(nest_addresses *a, const sym *size)
 {
-    return argument(a, (kernel_arg){KERNEL_NO_BUFFER, size});
+    return nest_argument(a, (kernel_arg){KERNEL_NO_BUFFER, size});
 }
 
 vir_ref nest_tile_word(const nest_addresses *a, int word)
@@ -49,7 +49,7 @@ static void note_access(nest_addresses *a, int buffer, const sym *position, int 
 vir_ref nest_buffer(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
 {
     note_access(a, buffer, position, ir_dtype_size(dtype));
-    return vir_emit(a->b, VIR_ARG, VIR_INDEX, argument(a, (kernel_arg){buffer, NULL}), 0, NULL);
+    return vir_emit(a->b, VIR_ARG, VIR_INDEX, nest_argument(a, (kernel_arg){buffer, NULL}), 0, NULL);
 }
 
 /* Whether s differs between lanes. */
@@ -283,7 +283,7 @@ static bool turn(nest_addresses *a, int buffer, const sym *position, int size)
         return false;
 
     note_access(a, buffer, position, size);
-    operand.address = argument(a, (kernel_arg){buffer, NULL});
+    operand.address = nest_argument(a, (kernel_arg){buffer, NULL});
     operand.offset = size_argument(a, sym_times(offset, size));
     for (int loop = 0; loop < a->loop_count; loop++)
         operand.stride[loop] = size_argument(a, sym_times(strides[loop], size));
@@ -291,54 +291,15 @@ static bool turn(nest_addresses *a, int buffer, const sym *position, int size)
     return true;
 }
 
-/* A quotient of the row by a size, among the atoms of s; or NULL. */
-static const sym *find_wrap(const sym *s, const sym *row)
-{
-    for (int i = 0; i < s->term_count; i++)
-        for (int j = 0; j < s->terms[i].degree; j++) {
-            const sym *atom = s->terms[i].atom[j];
-            if (atom->kind == SYM_DIV && atom->a == row && !atom->b->variables)
-                return atom;
-        }
-    return NULL;
-}
-
-void nest_note_stream(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
-{
-    if (!a->is_epilogue || a->streams.count == KERNEL_MAX_STREAMS)
-        return;
-
-    const sym *row = nest_variable(a, a->loop_count - 2), *stride, *wrap, *jump;
-    const sym *rest = sym_sub(position, nest_variable(a, a->loop_count - 1));
-    kernel_stream stream = {ir_dtype_size(dtype)};
-
-    if (!row->variables)
-        return;
-    sym_divide_terms(rest, row, &stride, &rest);
-    if (stride->variables || stride->high <= 0)
-        return;
-    while (stream.wrap_count < KERNEL_MAX_WRAPS && (wrap = find_wrap(rest, row))) {
-        sym_divide_terms(rest, wrap, &jump, &rest);
-        if (jump->variables)
-            return;
-        stream.period[stream.wrap_count] = size_argument(a, wrap->b);
-        stream.jump[stream.wrap_count++] = size_argument(a, sym_times(jump, stream.size));
-    }
-    if (rest->variables)
-        return;
-    stream.address = argument(a, (kernel_arg){buffer, NULL});
-    stream.offset = size_argument(a, sym_times(rest, stream.size));
-    stream.row = size_argument(a, sym_times(stride, stream.size));
-    a->streams.at[a->streams.count++] = stream;
-}
-
 vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
 {
     int i = a->turned.count;
 
-    nest_note_stream(a, buffer, position, dtype);
-    if (!turn(a, buffer, position, ir_dtype_size(dtype)))
-        return nest_load(a, nest_buffer(a, buffer, position, dtype), position, dtype);
+    if (!turn(a, buffer, position, ir_dtype_size(dtype))) {
+        vir_ref value = nest_load(a, nest_buffer(a, buffer, position, dtype), position, dtype);
+        nest_note_transfer(a, (nest_transfer){value, buffer, position, dtype}, false);
+        return value;
+    }
 
     vir_ref local = nest_tile_word(a, 2 * a->loop_count),
             pitch = nest_tile_word(a, 2 * a->loop_count + 1 + i);

@@ -18,7 +18,7 @@ typedef struct {
     int64_t block;
     const sym *steps;
     int *phases; /* By id: how many sums in a row the node waits for. */
-    int phase_count;
+    int phase_count, sum_count;
     int cycles, streams; /* Rough costs of one step. */
 
     nest_loop loops[KERNEL_MAX_LOOPS];
@@ -45,6 +45,7 @@ static void study_body(generator *s)
                 s->phases[id] = s->phases[n->in[i]->id];
         s->phases[id] += ops_is(n, OP_REDUCE);
         s->phase_count = s->phases[id] >= s->phase_count ? s->phases[id] + 1 : s->phase_count;
+        s->sum_count += ops_is(n, OP_REDUCE);
         s->reduce = ops_is(n, OP_REDUCE) ? n : s->reduce;
         s->contract = ops_is(n, OP_CONTRACT) ? n : s->contract;
         s->cycles += ops_has(n, OP_COSTLY) || ops_is(n, OP_REDUCE) ? 10 : ops_has(n, OP_MAP);
@@ -190,7 +191,7 @@ static void store_output(generator *s, int output, const sym *position)
             position = sym_add(position, sym_mul(part->gap, sym_div(position, part->run)));
         position = sym_add(position, part->offset);
     }
-    nest_note_stream(a, buffer, position, n->dtype);
+    nest_note_transfer(a, (nest_transfer){value, buffer, position, n->dtype}, true);
     nest_store(a, nest_buffer(a, buffer, position, n->dtype), position, n->dtype, value);
 }
 
@@ -370,6 +371,15 @@ static bool pays_to_turn(const generator *s)
            sym_typical(s->loops[a->vector_loop].extent) >= SHORTEST_TURNED_SIDE;
 }
 
+/* Whether sums run down columns, whose last two loops are along a row of an image and across its
+ * channels. */
+static bool sums_along_rows(const generator *s)
+{
+    return s->reduce && !s->block && s->tile_loops >= 2 &&
+           s->loops[s->tile_loops - 1].role == NEST_INNER &&
+           s->loops[s->tile_loops - 2].role == NEST_OUTER;
+}
+
 /* Whether short sums down columns weigh their terms by one table, and gain by holding it. Each
  * vector then makes a pass of its own along a row of the image. That is slower if it uses only part
  * of a cache line, or if windows skip and so leave the kernel waiting for memory; but it is the
@@ -379,9 +389,7 @@ static bool pays_to_hold_weights(const generator *s)
     const kernel_target *target = s->values.group->target;
     bool has_weights = false, skips = false;
 
-    if (!s->reduce || s->block || s->tile_loops < 2 ||
-        s->loops[s->tile_loops - 1].role != NEST_INNER ||
-        s->loops[s->tile_loops - 2].role != NEST_OUTER)
+    if (!sums_along_rows(s))
         return false;
 
     const ir_shape *box = &s->reduce->in[0]->shape;
@@ -400,6 +408,39 @@ static bool pays_to_hold_weights(const generator *s)
         return true;
     return taps->low <= target->registers - WORKING_REGISTERS && target->lanes >= LANES_IN_LINE &&
            !skips;
+}
+
+static bool is_windows(const ir_node *n)
+{
+    while (ops_has(n, OP_VIEW) && !ops_is(n, OP_WINDOW))
+        n = n->in[0];
+    return ops_is(n, OP_WINDOW);
+}
+
+/* Neighbouring windows share their weights and most of their elements, so a few are summed at once.
+ * Each takes a register for its sum, and one for an element that the next tap needs again. */
+static void jam_windows(const generator *s, vir_program *program, kernel_nest *nest)
+{
+    if (!sums_along_rows(s) || s->holds_weights ||
+        s->values.addresses.vector_loop != s->tile_loops - 1)
+        return;
+
+    const kernel_target *target = s->values.group->target;
+    const ir_node *terms = pass_below_reshapes(s->reduce->in[0]);
+    bool convolves =
+        ops_is(terms, OP_MUL) && (is_windows(terms->in[0]) || is_windows(terms->in[1]));
+    int registers = target->registers / (ir_dtype_size(terms->dtype) > 4 ? 2 : 1);
+    if (s->sum_count > 1 || !(convolves || is_windows(terms)))
+        return;
+
+    int64_t length = nest_jam(s->body->context->scratch, program, registers / 2 - 1,
+                              s->loops[s->tile_loops - 2].extent, convolves);
+    if (!length)
+        return;
+    nest->is_jammed = true;
+    nest->work = ir_size(s->body, 1 + 4 * length / target->lanes);
+    for (int loop = s->box_rank; loop < s->tile_loops; loop++)
+        nest->work = sym_mul(nest->work, s->loops[loop].extent);
 }
 
 static const sym *work_of_point(const generator *s, const vir_program *program)
@@ -489,7 +530,11 @@ vir_program nest_generate(const nest_group *group, kernel_nest *nest)
             break;
     }
 
+    if (s.contract)
+        nest->gemm.finish = nest_find_finish(&s.values.addresses, s.values.totals[s.contract->id]);
+
     vir_program program = vir_finish(s.values.addresses.b);
     describe(&s, &program, nest);
+    jam_windows(&s, &program, nest);
     return program;
 }

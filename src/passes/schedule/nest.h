@@ -43,6 +43,14 @@ vir_program nest_generate(const nest_group *group, kernel_nest *nest);
 
 /* The rest is shared by the files that generate. */
 
+/* A load or a store of an epilogue. */
+typedef struct {
+    vir_ref value; /* That it loads, or stores. */
+    int buffer;
+    const sym *position;
+    ir_dtype dtype;
+} nest_transfer;
+
 /* Turns expressions of loop variables into instructions. Variable n is that of loop n. */
 typedef struct {
     const ir_graph *g;
@@ -60,6 +68,7 @@ typedef struct {
 
     bool is_epilogue; /* The last two loops are a product's rows and columns. */
     kernel_streams streams;
+    VEC(nest_transfer) loads, stores;
 
     /* What the addresses so far suggest. */
     int split_loop; /* Or -1. */
@@ -84,8 +93,15 @@ vir_ref nest_integer(nest_addresses *a, const sym *s, vir_type type);
 vir_ref nest_load(nest_addresses *a, vir_ref base, const sym *position, ir_dtype dtype);
 vir_ref nest_load_operand(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
 
-/* In an epilogue, adds an access to the streams if it has their form. Loading an operand does. */
-void nest_note_stream(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype);
+/* The number of an argument, which is added if it is new. */
+int nest_argument(nest_addresses *a, kernel_arg arg);
+
+/* In an epilogue, notes an access, and adds it to the streams if it has their form. Loading an
+ * operand does. */
+void nest_note_transfer(nest_addresses *a, nest_transfer transfer, bool stores);
+
+/* Of a whole epilogue that starts from that value; or NULL, if it is not so simple. */
+const kernel_finish *nest_find_finish(nest_addresses *a, vir_ref product);
 
 /* From a copy of the current tile, in which the loop `row` advances by `pitch` bytes. */
 vir_ref nest_load_tile(nest_addresses *a, vir_ref first, vir_ref pitch, int row, ir_dtype dtype);
@@ -111,5 +127,11 @@ typedef struct {
 } nest_values;
 
 vir_ref nest_value(nest_values *v, const ir_node *n, const sym *position);
+
+/* Rewrites a program whose vector loop holds loops of constant lengths, over a window's taps. Those
+ * are written out, and up to `most` steps of the loop around the vector loop, which has about that
+ * extent, run side by side. With `contracts`, products join their sums unrounded. Returns the
+ * instructions for one vector of results, roughly; or 0, if it would not pay. */
+int64_t nest_jam(mem_arena *arena, vir_program *program, int most, const sym *extent, bool contracts);
 
 #endif
