@@ -2,8 +2,10 @@
 
 Each kind of graph runs at a quarter of its size and at its full size, on a thread with a small
 stack. The figures are CPU seconds: alone, of loading, compiling and running; in TensorFlow, of the
-first step of a session, which is mostly TensorFlow's own work. Exits with 1 if four times the nodes
-take over eight times as long, and fails on a wrong result.
+first step of a session. Of Grappler's own passes only pruning runs there: with them all, the time
+grows with the square of an op's inputs, in stock TensorFlow too. It still does so with the number
+of feeds and fetches, so compare wide_inputs and wide_outputs with `--way stock`. Exits with 1 if
+four times the nodes take over eight times as long, and fails on a wrong result.
 """
 
 from __future__ import annotations
@@ -26,7 +28,8 @@ def first_run(kind: str, nodes: int, way: str) -> float:
     if way == "alone":
         call = functools.partial(graphs["run_alone"], graph)
     else:
-        call = functools.partial(graphs["on_small_stack"], graphs["session_call"](graph))
+        step = graphs["session_call"](graph, passes=["pruning"])
+        call = functools.partial(graphs["on_small_stack"], step)
     start = time.process_time()
     results = call()
     seconds = time.process_time() - start

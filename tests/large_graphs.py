@@ -357,14 +357,18 @@ def run_alone(graph, **options):
     return on_small_stack(run)
 
 
-def session_call(graph):
-    """A function that runs it in a new session of TensorFlow's, and on the calling thread."""
+def session_call(graph, passes=()):
+    """A function that runs it in a new session of TensorFlow's, and on the calling thread.
+
+    `passes` are the only ones of Grappler's own to run. By default all do.
+    """
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(graph.definition, name="")
     feeds = {f"{name}:0": array for name, array in graph.feeds.items()}
 
     def run():
         config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
+        config.graph_options.rewrite_options.optimizers.extend(passes)
         with tf.compat.v1.Session(graph=imported, config=config) as session:
             return session.run([f"{y.name}:0" for y in graph.outputs], feeds)
 
