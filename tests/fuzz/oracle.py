@@ -127,7 +127,8 @@ def live_ops(graph: Any) -> list[tf.Operation]:
 
 def is_tensorflows_own_rounding(op: tf.Operation) -> bool:
     """Its 16-bit kernels may truncate, or round each step of a sum. So of a node that a scope
-    leaves to it, only the result for eager's very operands is known."""
+    leaves to it, only the result for eager's very operands is known; and not even that of a
+    convolution, which runs in float64 here."""
     is_narrow = any(y.dtype in (tf.float16, tf.bfloat16) for y in op.outputs)
     return is_narrow and op.type != "Identity" and "_without_npu_compile" in op.node_def.attr
 
@@ -195,7 +196,9 @@ class Function:
             if has_variants(op):
                 return on_variants(self.kernels[op], inputs)
             results = apply(self.kernels[op], inputs)
-            if op in self.unjudged and not all(x.is_exact for x in inputs):
+            if op in self.unjudged and (
+                self.kernels[op].is_convolution() or not all(x.is_exact for x in inputs)
+            ):
                 return [y.unknown_where(True) for y in results]
             return results
 
