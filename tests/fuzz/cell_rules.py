@@ -66,7 +66,16 @@ def block_cell_grad(kernel, _x, before, _h, _w, wci, wcf, wco, _b, i, cs, f, o, 
     return dc, tf.concat(in_order(kernel, [di, dci, df, do]), 1), *peepholes
 
 
+def need_fit(x, cs, *others):
+    """Also where no step runs. The others are h, w, the three peepholes and b."""
+    rows, cells = x.shape[1], cs.shape[1]
+    shapes = [[rows, cells]] * 2 + [[x.shape[2] + cells, 4 * cells], *[[cells]] * 3, [4 * cells]]
+    for y, shape in zip((cs, *others), shapes, strict=True):
+        y.shape.assert_is_compatible_with(shape)
+
+
 def block_sequence(kernel, steps, x, cs, h, *weights):
+    need_fit(x, cs, h, *weights)
     rows = [[tf.zeros_like(cs)] * 7] * (x.shape[0] + 1)  # The last is only for an empty sequence.
     for t in range(steps):
         rows[t] = block_cell(kernel, x[t], cs, h, *weights)
@@ -75,6 +84,7 @@ def block_sequence(kernel, steps, x, cs, h, *weights):
 
 
 def block_sequence_grad(kernel, steps, x, cs_prev, h_prev, w, wci, wcf, wco, b, *sequences):
+    need_fit(x, cs_prev, h_prev, w, wci, wcf, wco, b)
     *kept, h, cs_grad, h_grad = (tf.ensure_shape(y, x.shape[:1] + cs_prev.shape) for y in sequences)
     cs, h = tf.concat([cs_prev[None], kept[1]], 0), tf.concat([h_prev[None], h], 0)
     dc = dh = tf.zeros_like(cs_prev)
