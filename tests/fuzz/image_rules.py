@@ -28,6 +28,8 @@ def weighs(
 ) -> list[Bounds]:
     """A sum of the elements of one input, with weights in [0, 1]. A weight of zero may still meet
     an infinity, and an interpolation takes differences; so the whole input sets the error."""
+    if not inputs[data].value.size:  # Eager may leave the result unwritten.
+        return [Bounds.exact(np.zeros_like(results[0])).with_either_zero()]
     [y], x = results, inputs[data]
     if kernel.op == "ResizeBilinearGrad":
         inputs = [x, Bounds.exact(inputs[1].value)]

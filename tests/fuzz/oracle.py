@@ -125,12 +125,16 @@ def live_ops(graph: Any) -> list[tf.Operation]:
     return list(TopologicalSorter(sources).static_order())
 
 
-def is_tensorflows_own_rounding(op: tf.Operation) -> bool:
-    """Its 16-bit kernels may truncate, or round each step of a sum. So of a node that a scope
-    leaves to it, only the result for eager's very operands is known; and not even that of a
-    convolution, which runs in float64 here."""
+def is_tensorflows_own(op: tf.Operation, kernel: Kernel, inputs: list[Bounds]) -> bool:
+    """Whether a scope leaves the node to a kernel whose results the rules cannot tell. A 16-bit one
+    may truncate, or round each step of a sum, so it is known only for eager's very operands; and
+    convolutions run in float64 here."""
+    if op.type == "Identity" or "_without_npu_compile" not in op.node_def.attr:
+        return False
+    if op.type.startswith("BlockLSTM") and inputs[0].value < len(inputs[1].value):
+        raise Undecidable  # It leaves the unused steps unwritten, so even a repeat may differ.
     is_narrow = any(y.dtype in (tf.float16, tf.bfloat16) for y in op.outputs)
-    return is_narrow and op.type != "Identity" and "_without_npu_compile" in op.node_def.attr
+    return is_narrow and (kernel.is_convolution() or not all(x.is_exact for x in inputs))
 
 
 class Function:
@@ -145,7 +149,6 @@ class Function:
         self.kernels = {op: kernel_of(op, precision) for op in self.ops if op.type != "Const"}
         self.inner = {op: self.functions_of(op) for op in self.ops if op.type in FUNCTIONS}
         self.readings = precision.readings(self.ops) if precision else {}
-        self.unjudged = set(filter(is_tensorflows_own_rounding, self.ops))
         self.failed_effect: tf.errors.OpError | None = None
 
     def functions_of(self, op: tf.Operation) -> list[Function]:
@@ -196,9 +199,7 @@ class Function:
             if has_variants(op):
                 return on_variants(self.kernels[op], inputs)
             results = apply(self.kernels[op], inputs)
-            if op in self.unjudged and (
-                self.kernels[op].is_convolution() or not all(x.is_exact for x in inputs)
-            ):
+            if is_tensorflows_own(op, self.kernels[op], inputs):
                 return [y.unknown_where(True) for y in results]
             return results
 
