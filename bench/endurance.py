@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import resource
 import subprocess
 import sys
 from collections.abc import Callable
@@ -17,21 +18,28 @@ from typing import Any
 
 import numpy as np
 
+import spotweld
+
 MOST_GROWTH, CACHE_BYTES = 4e6, 2_000_000
+HUGE_ROWS = 8192  # The scores and the result take 268 MB each.
 WAYS = ("stock", "enable", "function", "load")
 Maker = Callable[[float], Callable[[Any], Any]]
 
 
 def resident() -> int:
+    """Without the pages of files, which the system may drop at any time and so hide a growth."""
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+    whole, of_files = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    return (whole - of_files) * os.sysconf("SC_PAGESIZE")
+
+
+def peak() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def maker(way: str) -> Maker:
     """Makes a new function of a matrix for each number."""
     import tensorflow as tf
-
-    import spotweld
 
     options = {"min_nodes": 1, "strict": True, "cache_bytes": CACHE_BYTES}
     if way == "enable":
@@ -39,7 +47,8 @@ def maker(way: str) -> Maker:
 
     def make(number: float) -> Callable[[Any], Any]:
         def body(x: Any) -> Any:
-            return tf.reduce_sum(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) * number))
+            scores = tf.nn.softmax(tf.matmul(x, x, transpose_b=True) * number)
+            return scores + tf.transpose(scores)  # Needs a workspace: it cannot go tile by tile.
 
         signature = [tf.TensorSpec([None, None], name="x")]
         if way == "function":
@@ -55,23 +64,29 @@ def maker(way: str) -> Maker:
 
 
 def call(function: Callable[[Any], Any], rows: int, columns: int) -> None:
-    assert abs(float(function(np.ones((rows, columns), np.float32))) - rows) < rows / 100
+    assert abs(np.sum(function(np.ones((rows, columns), np.float32))) / rows - 2) < 0.01
 
 
 def growth(step: Callable[[int], None], warm_up: int, count: int) -> int:
+    """From the lowest point: at some time the process gives back what its start has left over."""
     for i in range(warm_up):
         step(count + i)
-    before = resident()
+    sizes = []
     for i in range(count):
+        if i % max(count // 10, 1) == 0:
+            sizes.append(resident())
         step(i)
-    return resident() - before
+    return resident() - min(sizes)
 
 
 def measure(make: Maker) -> list[int]:
     functions = growth(lambda i: call(make(i + 2.0), 3, 4), 50, 1000)
     one = make(0.5)
     shapes = growth(lambda i: call(one, 1 + i % 100, 1 + i // 100), 500, 10_000)
-    request = growth(lambda i: call(one, 4 if i else 16_384, 4), 2, 2)  # Its scores take 1 GB.
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
+    before = peak()
+    request = growth(lambda i: call(one, 4 if i else HUGE_ROWS, 4), 2, 2)
+    assert peak() - before > 5 * HUGE_ROWS**2, "the request took little more than its result"
     return [shapes, request, functions]
 
 
@@ -80,6 +95,7 @@ def main() -> int:
     parser.add_argument("--way", choices=WAYS, help="measure this one, in this process")
     if way := parser.parse_args().way:
         print(*measure(maker(way)))
+        assert (spotweld.stats()["runs"] > 11_000) == (way != "stock"), "another engine has run it"
         return 0
 
     print(f"{'growth in MB':14}{'10,000 shapes':>18}{'a huge request':>18}{'1,000 functions':>18}")
