@@ -18,7 +18,8 @@ import frozen
 import spotweld
 from frozen import batch, freeze, placeholder
 
-COMMAND = shutil.which("spotweld", path=sysconfig.get_path("scripts")) or "spotweld"
+INSTALLED = shutil.which("spotweld", path=sysconfig.get_path("scripts")) or "spotweld"
+COMMAND = os.getenv("TESTED_COMMAND", INSTALLED)  # scripts/coverage has a build of its own.
 
 
 @pytest.fixture(autouse=True)
