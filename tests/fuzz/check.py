@@ -127,7 +127,7 @@ class Trial:
             self.source = program.load(self.variables)
             function = tf.function(self.source, program.signature(), autograph=False)
             self.function = function.get_concrete_function()
-        except (*REFUSALS, SyntaxError) as error:
+        except (*REFUSALS, SyntaxError, AssertionError) as error:  # The last, in nested gradients.
             raise Invalid from error
         try:
             oracle = Oracle(self.function.graph, self.variables, program.options)
