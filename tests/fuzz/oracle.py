@@ -58,7 +58,7 @@ def kernel_of(op: tf.Operation, precision: Precision | None) -> Kernel:
 
 
 def apply(kernel: Kernel, inputs: list[Bounds]) -> list[Bounds]:
-    need_certain_failure(kernel.op, inputs)
+    need_certain_failure(kernel, inputs)
     try:
         is_private = kernel.op.startswith("_")  # Then only its rule can tell its results.
         results = [] if is_private else kernel(*(x.value for x in inputs))

@@ -381,8 +381,14 @@ define("CheckNumerics CheckNumericsV2", checks_numerics)
 define("Assert", ignores_elements)
 
 
-def need_certain_failure(op: str, inputs: list[Bounds]) -> None:
+def pooled_shape(kernel: Kernel, sizes: Sequence[int]) -> tuple[int, ...]:
+    taps = kernel.attrs["ksize"] if kernel.attrs["padding"] == b"VALID" else itertools.repeat(1)
+    return tuple((n - k) // step + 1 for n, k, step in zip(sizes, taps, kernel.attrs["strides"]))
+
+
+def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
     """Raises if a right engine could disagree with eager on whether the op fails."""
+    op = kernel.op
     if op.startswith("CheckNumerics"):
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
@@ -391,6 +397,9 @@ def need_certain_failure(op: str, inputs: list[Bounds]) -> None:
         if {x.value.shape for x in inputs[9:]} != {
             inputs[1].value.shape[:1] + inputs[2].value.shape
         }:
+            raise Undecidable
+    elif op in ("AvgPoolGrad", "AvgPool3DGrad"):  # Eager may write past its result.
+        if inputs[1].value.shape != pooled_shape(kernel, inputs[0].value.ravel().tolist()):
             raise Undecidable
     elif op == "Assert":
         need_exact(inputs[:1])
