@@ -49,7 +49,8 @@ static void note_access(nest_addresses *a, int buffer, const sym *position, int 
 vir_ref nest_buffer(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
 {
     note_access(a, buffer, position, ir_dtype_size(dtype));
-    return vir_emit(a->b, VIR_ARG, VIR_INDEX, nest_argument(a, (kernel_arg){buffer, NULL}), 0, NULL);
+    return vir_emit(a->b, VIR_ARG, VIR_INDEX, nest_argument(a, (kernel_arg){buffer, NULL}), 0,
+                    NULL);
 }
 
 /* Whether s differs between lanes. */

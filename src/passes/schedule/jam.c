@@ -18,7 +18,8 @@ typedef struct {
     vir_ref row_loop; /* The one around the vector loop. */
     int group;
     bool contracts;
-    value (*values)[MOST_COPIES]; /* By instruction and window. An accumulator's is its sum so far. */
+    value (
+        *values)[MOST_COPIES]; /* By instruction and window. An accumulator's is its sum so far. */
 } jammer;
 
 static bool is_loop(const vir_inst *inst)
@@ -191,7 +192,8 @@ static int choose_group(int most, const sym *extent)
     return best;
 }
 
-int64_t nest_jam(mem_arena *arena, vir_program *program, int most, const sym *extent, bool contracts)
+int64_t nest_jam(mem_arena *arena, vir_program *program, int most, const sym *extent,
+                 bool contracts)
 {
     jammer j = {program->at, .ends = MEM_NEW(arena, vir_ref, program->count),
                 .row_loop = VIR_NO_REF, .contracts = contracts};

@@ -132,6 +132,7 @@ vir_ref nest_value(nest_values *v, const ir_node *n, const sym *position);
  * are written out, and up to `most` steps of the loop around the vector loop, which has about that
  * extent, run side by side. With `contracts`, products join their sums unrounded. Returns the
  * instructions for one vector of results, roughly; or 0, if it would not pay. */
-int64_t nest_jam(mem_arena *arena, vir_program *program, int most, const sym *extent, bool contracts);
+int64_t nest_jam(mem_arena *arena, vir_program *program, int most, const sym *extent,
+                 bool contracts);
 
 #endif

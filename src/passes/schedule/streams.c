@@ -1,5 +1,5 @@
-/* What a GEMM is told about its epilogue: the tensors that it streams, and if it is simple, all that
- * it does. */
+/* What a GEMM is told about its epilogue: the tensors that it streams, and if it is simple, all
+ * that it does. */
 #include "ir/polynomial.h"
 #include "passes/schedule/nest.h"
 
@@ -111,7 +111,8 @@ static vir_ref find_touch(nest_addresses *a, vir_ref value, kernel_touch *touch)
         return VIR_NO_REF;
     if (find_operand(a, inst->in[1], &touch->operand))
         return inst->in[0];
-    return op != VIR_SUB && find_operand(a, inst->in[0], &touch->operand) ? inst->in[1] : VIR_NO_REF;
+    return op != VIR_SUB && find_operand(a, inst->in[0], &touch->operand) ? inst->in[1]
+                                                                          : VIR_NO_REF;
 }
 
 const kernel_finish *nest_find_finish(nest_addresses *a, vir_ref product)
