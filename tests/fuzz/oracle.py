@@ -131,6 +131,8 @@ def is_tensorflows_own(op: tf.Operation, kernel: Kernel, inputs: list[Bounds]) -
     convolutions run in float64 here."""
     if op.type == "Identity" or "_without_npu_compile" not in op.node_def.attr:
         return False
+    if op.type == "_FusedDepthwiseConv2dNative":
+        raise Undecidable  # Only oneDNN has a kernel for it.
     if op.type.startswith("BlockLSTM") and inputs[0].value < len(inputs[1].value):
         raise Undecidable  # It leaves the unused steps unwritten, so even a repeat may differ.
     is_narrow = any(y.dtype in (tf.float16, tf.bfloat16) for y in op.outputs)
