@@ -181,7 +181,7 @@ static int choose_group(int most, const sym *extent)
     int best = most;
 
     if (!sym_is_const(extent))
-        return base_min(most, 4);
+        return (int)base_min(most, 4);
     for (int64_t size = most, least = INT64_MAX; size > 1; size--) {
         int64_t passes = extent->low / size + extent->low % size;
         if (passes < least) {
