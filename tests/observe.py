@@ -1,5 +1,6 @@
 """Asks TensorFlow what it ran, so that no test has to trust Spotweld's own account."""
 
+import os
 import re
 import warnings
 from collections import Counter
@@ -7,8 +8,6 @@ from collections import Counter
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
-
-import seeds
 
 CLUSTER = "SpotweldCluster"
 
@@ -44,8 +43,11 @@ class Run:
         self.ops = Counter(node.op for node in self.nodes)
         self.clusters = self.ops[CLUSTER]
         self.left = set(self.ops) - CARRIERS - {CLUSTER}  # What TensorFlow computed itself.
-        for body in self.bodies() if seeds.FOLDER else []:
-            seeds.keep("graph", body.SerializeToString())
+        if os.getenv("PARSER_SEEDS"):
+            import seeds  # Only here, since the benchmarks load this file alone.
+
+            for body in self.bodies():
+                seeds.keep("graph", body.SerializeToString())
 
     def bodies(self):
         """The GraphDef inside each cluster."""

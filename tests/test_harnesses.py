@@ -28,3 +28,11 @@ def test_each_onnx_op_has_a_seed():
     used = {model.graph.node[0].op_type for model in onnx_calls.models()}
     flows = r"If|Loop|Scan|Optional.*|Sequence.*|.*(To|From)Sequence"  # From test_onnx_flow.py.
     assert not [op for op in onnx_calls.rows() if op not in used and not re.fullmatch(flows, op)]
+
+
+@pytest.mark.parametrize("name", ["observe.py", "large_graphs.py"])
+def test_what_the_benchmarks_load_imports_no_other_test_file(name):
+    folder = Path(__file__).parent
+    imported = re.findall(r"^(?:import|from) (\w+)", (folder / name).read_text(), re.M)
+    assert imported
+    assert not [module for module in imported if (folder / f"{module}.py").exists()]
