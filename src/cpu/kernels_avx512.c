@@ -59,13 +59,23 @@ static inline vec_f32 multiply_add_pairs(vec_f32 x, vec_f32 y, vec_f32 sum)
     return sum;
 }
 
+/* The conversion takes subnormals for zero, though the largest round to a normal number. */
+static inline __m512i lift_subnormals(vec_f32 x)
+{
+    __mmask16 is_subnormal = _mm512_testn_epi32_mask((__m512i)x, _mm512_set1_epi32(0x7f800000));
+
+    return _mm512_mask_add_epi32((__m512i)x, is_subnormal, (__m512i)x, _mm512_set1_epi32(0x8000));
+}
+
 static inline vec_f32 round_to_pairs(vec_f32 low, vec_f32 high)
 {
 #define ZIP_HALVES(lane, lanes) (lane), (lane) + (lanes)
     typedef int16_t vec_i16 __attribute__((vector_size(VECTOR_BYTES)));
     __m512i halves;
 
-    __asm__("vcvtne2ps2bf16 %2, %1, %0" : "=v"(halves) : "v"(high), "v"(low));
+    __asm__("vcvtne2ps2bf16 %2, %1, %0"
+            : "=v"(halves)
+            : "v"(lift_subnormals(high)), "v"(lift_subnormals(low)));
     return (vec_f32)_mm512_permutexvar_epi16((__m512i)(vec_i16){F32_LANES(ZIP_HALVES, 16)}, halves);
 }
 
