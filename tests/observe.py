@@ -33,6 +33,11 @@ CARRIERS = {
 }
 
 
+def plain_op(node):
+    """Its op type, as it was before oneDNN took the node."""
+    return re.sub("^_Mkl(Native)?", "", node.op)
+
+
 class Run:
     """The result of a call, and the nodes of the graphs that TensorFlow ran for it."""
 
@@ -40,7 +45,7 @@ class Run:
         self.result = result
         self.graphs = list(graphs)
         self.nodes = [node for graph in self.graphs for node in graph.node]
-        self.ops = Counter(node.op for node in self.nodes)
+        self.ops = Counter(map(plain_op, self.nodes))
         self.clusters = self.ops[CLUSTER]
         self.left = set(self.ops) - CARRIERS - {CLUSTER}  # What TensorFlow computed itself.
         if os.getenv("PARSER_SEEDS"):

@@ -161,7 +161,7 @@ static void large_kernels_fill_the_cores(mem_arena *arena)
                                            one_column, weight_gradient, two_layers};
 
     for (int i = 0; i < BASE_COUNT(makers); i++) {
-        const runtime_binding *binding = bind(arena, makers[i], 4L * ROWS);
+        const runtime_binding *binding = bind(arena, makers[i], 8L * ROWS);
         double all = 0, longest = 0;
         for (const runtime_step *s = binding->steps; s < binding->steps + binding->step_count;
              s++) {
