@@ -37,8 +37,10 @@ static const import_format *find_format(wire_bytes bytes, const char *name)
                         format->name, error.message);
         return format;
     }
-    if (import_describe_by_name(name))
-        error_raise(SW_INVALID_ARGUMENT, "%s", import_describe_by_name(name));
+
+    const char *companion = import_describe_by_name(name);
+    if (companion)
+        error_raise(SW_INVALID_ARGUMENT, "%s", companion);
     error_raise(SW_INVALID_ARGUMENT,
                 "it is %s, not an ONNX model, a SavedModel or a frozen TensorFlow graph",
                 import_is_text(bytes) ? "text" : "corrupt or of an unknown kind");

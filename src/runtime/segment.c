@@ -173,19 +173,20 @@ static runtime_variant *variant_at(const runtime_segment *s, int i)
 static bool search(runtime_segment *s, const runtime_call *call, match *m, sw_error *error)
 {
     bool ok = true;
-    int chosen = -1;
+    int chosen = -1, keyed = -1;
 
     pthread_mutex_lock(&s->lock);
     for (int i = 0; ok && !m->binding && i < s->variants.count; i++) {
         if (chosen >= 0 && variant_at(s, chosen)->serial < variant_at(s, i)->serial)
             continue;
+        keyed = i;
         ok = make_room_for_key(m, variant_at(s, i), error);
         chosen = ok && fits(s->graph, variant_at(s, i), call, m) ? i : chosen;
     }
     if (ok && chosen >= 0) {
         m->variant = runtime_cache_use(&s->variants, chosen);
-        if (!m->binding && make_room_for_key(m, m->variant, error))
-            fits(s->graph, m->variant, call, m); /* Others have overwritten its key. */
+        if (keyed != chosen && make_room_for_key(m, m->variant, error))
+            fits(s->graph, m->variant, call, m);
     }
     pthread_mutex_unlock(&s->lock);
     return ok;

@@ -193,8 +193,9 @@ static wire_bytes external_bytes(const import_source *source, const onnx_tensor 
 
     wire_bytes file = import_map(source, location);
     bool fits = offset <= file.length && length <= file.length - offset;
-    if (!fits && import_describe_stand_in(file))
-        reject(location, import_describe_stand_in(file));
+    const char *stand_in = fits ? NULL : import_describe_stand_in(file);
+    if (stand_in)
+        reject(location, stand_in);
     if (!fits)
         error_raise(SW_INVALID_ARGUMENT,
                     "%s: it needs %llu bytes at offset %llu of %s, which has only %zu and may be "
