@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -44,6 +44,12 @@ class Fault:
         return f"{self.kind} with {self.settings[-1]}: {self.detail}"
 
 
+def op_types(graphs: Iterable[Any]) -> set[str]:
+    """With those that oneDNN has renamed under both names."""
+    ops = {node.op for graph in graphs for node in graph.node}
+    return ops | {re.sub("^_Mkl(Native)?", "", op) for op in ops}
+
+
 @contextmanager
 def watching_ops() -> Iterator[set[str]]:
     """Gathers the op types of the graphs that TensorFlow builds meanwhile, after all rewriting."""
@@ -53,7 +59,7 @@ def watching_ops() -> Iterator[set[str]]:
         yield ops
         tf.raw_ops.Identity(input=0.0)  # The graph of a call that fails waits for one that works.
         for function in context.export_run_metadata().function_graphs:
-            ops.update(node.op for graph in function.partition_graphs for node in graph.node)
+            ops.update(op_types(function.partition_graphs))
     finally:
         context.disable_graph_collection()
 
@@ -175,7 +181,7 @@ class Trial:
             feeds = dict(zip(inputs, map(array_of, call.arguments), strict=True))
             asked, told = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
             outputs, _ = session.run(results, feeds, asked, told)
-            ops.update(node.op for graph in told.partition_graphs for node in graph.node)
+            ops.update(op_types(told.partition_graphs))
             return list(map(np.array, (*outputs, *session.run(variables))))
 
         self.ops.update(op.type for op in session.graph.get_operations() if "Apply" in op.type)
