@@ -4,8 +4,8 @@ Each kind of graph runs at a quarter of its size and at its full size, on a thre
 stack. The figures are CPU seconds: alone, of loading, compiling and running; in TensorFlow, of the
 first step of a session. Of Grappler's own passes only pruning runs there: with them all, the time
 grows with the square of an op's inputs, in stock TensorFlow too. It still does so with the number
-of feeds and fetches, so compare wide_inputs and wide_outputs with `--way stock`. Exits with 1 if
-four times the nodes take over eight times as long, and fails on a wrong result.
+of feeds, so compare wide_inputs with `--way stock`. Exits with 1 if four times the nodes take over
+eight times as long, and fails on a wrong result.
 """
 
 from __future__ import annotations

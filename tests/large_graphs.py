@@ -363,13 +363,17 @@ def session_call(graph, passes=()):
     `passes` are the only ones of Grappler's own to run. By default all do.
     """
     with tf.Graph().as_default() as imported:
-        tf.import_graph_def(graph.definition, name="")
+        names, results = [f"{y.name}:0" for y in graph.outputs], []
+        outputs = tf.import_graph_def(graph.definition, return_elements=names, name="")
+        # One op takes them all, since a session searches all its nodes for each fetch.
+        take = tf.numpy_function(lambda *ys: results.append(list(map(np.array, ys))), outputs, [])
     feeds = {f"{name}:0": array for name, array in graph.feeds.items()}
 
     def run():
         config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
         config.graph_options.rewrite_options.optimizers.extend(passes)
         with tf.compat.v1.Session(graph=imported, config=config) as session:
-            return session.run([f"{y.name}:0" for y in graph.outputs], feeds)
+            session.run(take, feeds)
+        return results.pop()
 
     return run
