@@ -44,7 +44,21 @@ def peeping(kernel, z, state, w):
     return z + state * w if kernel.attrs["use_peephole"] else z
 
 
+def need_shapes(tensors, shapes):
+    """Plain ops would broadcast some operands that do not fit, and never read others."""
+    for y, shape in zip(tensors, shapes, strict=True):
+        y.shape.assert_is_compatible_with(shape)
+
+
+def need_fit(x, cs, *others):
+    """Of one step or of all. The others are h, w, the three peepholes and b."""
+    (rows, width), cells = x.shape[-2:], cs.shape[1]
+    weights = [[width + cells, 4 * cells], *[[cells]] * 3, [4 * cells]]
+    need_shapes((cs, *others), [[rows, cells]] * 2 + weights)
+
+
 def block_cell(kernel, x, before, h, w, wci, wcf, wco, b):
+    need_fit(x, before, h, w, wci, wcf, wco, b)
     i, ci, f, o = in_order(kernel, tf.split(tf.concat([x, h], 1) @ w + b, 4, 1))
     i, ci = tf.sigmoid(peeping(kernel, i, before, wci)), tf.tanh(ci)
     f = tf.sigmoid(peeping(kernel, f + kernel.attrs.get("forget_bias", 0), before, wcf))
@@ -54,24 +68,19 @@ def block_cell(kernel, x, before, h, w, wci, wcf, wco, b):
     return i, cs, f, o, ci, tf.tanh(cs), o * tf.tanh(cs)
 
 
-def block_cell_grad(kernel, _x, before, _h, _w, wci, wcf, wco, _b, i, cs, f, o, ci, co, dcs, dh):
+def block_cell_grad(kernel, x, before, h, w, wci, wcf, wco, b, *kept):
+    need_fit(x, before, h, w, wci, wcf, wco, b)
+    need_shapes(kept, [before.shape] * len(kept))
+    i, cs, f, o, ci, co, dcs, dh = kept
     do = o * (1 - o) * dh * co
     dc = peeping(kernel, (1 - co * co) * dh * o + dcs, do, wco)
     di, dci, df = i * (1 - i) * dc * ci, (1 - ci * ci) * dc * i, f * (1 - f) * dc * before
     dc = peeping(kernel, peeping(kernel, dc * f, di, wci), df, wcf)
     peepholes = [
-        tf.reduce_sum(dz * state, 0) if kernel.attrs["use_peephole"] else tf.zeros_like(w)
-        for dz, state, w in ((di, before, wci), (df, before, wcf), (do, cs, wco))
+        tf.reduce_sum(dz * state, 0) if kernel.attrs["use_peephole"] else tf.zeros_like(weight)
+        for dz, state, weight in ((di, before, wci), (df, before, wcf), (do, cs, wco))
     ]
     return dc, tf.concat(in_order(kernel, [di, dci, df, do]), 1), *peepholes
-
-
-def need_fit(x, cs, *others):
-    """Also where no step runs. The others are h, w, the three peepholes and b."""
-    rows, cells = x.shape[1], cs.shape[1]
-    shapes = [[rows, cells]] * 2 + [[x.shape[2] + cells, 4 * cells], *[[cells]] * 3, [4 * cells]]
-    for y, shape in zip((cs, *others), shapes, strict=True):
-        y.shape.assert_is_compatible_with(shape)
 
 
 def block_sequence(kernel, steps, x, cs, h, *weights):
@@ -92,7 +101,7 @@ def block_sequence_grad(kernel, steps, x, cs_prev, h_prev, w, wci, wcf, wco, b, 
     peepholes = [list(map(tf.zeros_like, (wci, wcf, wco)))]
     for t in reversed(range(steps)):
         step = *(y[t] for y in kept), dc + cs_grad[t], dh + h_grad[t]
-        dc, dgate, *own = block_cell_grad(kernel, x, cs[t], h, w, wci, wcf, wco, b, *step)
+        dc, dgate, *own = block_cell_grad(kernel, x, cs[t], h[t], w, wci, wcf, wco, b, *step)
         dx[t], dh = plain_input_grad(dgate, w)
         gates.insert(0, dgate)
         peepholes.append(own)
