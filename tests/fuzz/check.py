@@ -129,6 +129,7 @@ class Trial:
         values = program.tensors(VARIABLE)
         self.variables, self.held = list(map(tf.Variable, values[0])), values[0]
         self.writes = any(s.is_effect or "update(" in s.text for s in program.statements)
+        self.leaves_nodes = any("without_compile_scope" in s.scopes for s in program.statements)
         try:
             self.source = program.load(self.variables)
             function = tf.function(self.source, program.signature(), autograph=False)
@@ -161,6 +162,12 @@ class Trial:
         if not isinstance(outcome, Exception):
             return False
         return type(outcome_of(self.call, self.source, call)) is type(outcome)
+
+    def stock_differs(self, call: Call) -> bool:
+        """In a graph, the nodes that a scope leaves to TensorFlow may not give eager's results."""
+        if not self.leaves_nodes:
+            return False
+        return bool(difference(call.expected, outcome_of(self.call, self.function, call)))
 
     def in_session(self, stack: ExitStack, ops: set[str]) -> Runner:
         v1 = tf.compat.v1
@@ -216,7 +223,7 @@ class Trial:
 
     def engines_share(self) -> frozenset[str]:
         """The op types that TensorFlow must not run."""
-        if any("without_compile_scope" in s.scopes for s in self.program.statements):
+        if self.leaves_nodes:
             return frozenset()
         share = (taken_ops() | CONTROL_FLOW) - PLUMBING
         lacked = (op for op in self.ops.keys() - share - PLUMBING if not CARRIERS.search(op))
@@ -235,7 +242,7 @@ class Trial:
         for call, outcome in zip(calls, outcomes, strict=True):
             if not any(same_bits(outcome, other) for other in call.accepted):
                 found = difference(call.expected, outcome)
-                if found and not self.eager_raises(call, outcome):
+                if found and not self.eager_raises(call, outcome) and not self.stock_differs(call):
                     return found[0], f"call {call.number}: {found[1]}"
                 call.accepted.append(outcome)
         if spotweld.stats()["fallback_runs"] != fallbacks:
