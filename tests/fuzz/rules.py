@@ -393,10 +393,9 @@ def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
-    elif op.startswith("BlockLSTMGrad"):  # Eager aborts on a sequence that is too short.
-        if {x.value.shape for x in inputs[9:]} != {
-            inputs[1].value.shape[:1] + inputs[2].value.shape
-        }:
+    elif op.startswith("BlockLSTMGrad"):  # Eager crashes on a sequence or a state that is too short.
+        _, x, cs, h, *others = (operand.value.shape for operand in inputs)
+        if cs != h or cs[:1] != x[1:2] or set(others[5:]) != {x[:1] + cs}:
             raise Undecidable
     elif op in ("AvgPoolGrad", "AvgPool3DGrad"):  # Eager may write past its result.
         if inputs[1].value.shape != pooled_shape(kernel, inputs[0].value.ravel().tolist()):
