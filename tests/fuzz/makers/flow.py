@@ -51,7 +51,8 @@ def closed(b: Builder, y: Value, state: Value) -> Value:
 
 def body(b: Builder, parameters: Sequence[Value], results: Sequence[Value]) -> str:
     text = f"BODY({' '.join(map(repr, parameters))}: {' '.join(map(repr, results))})"
-    need("tape" not in b.scopes[0].expansion.expand(text)[0])
+    statements = b.scopes[0].expansion.expand(text)[0]  # Older ones may have become part of it.
+    need(not any(word in statements for word in ("tape", "update(", ".assign")))
     return text
 
 
