@@ -42,8 +42,10 @@ static bool set(plugin_options *options, const char *name, const char *value, sw
         options->exclude_ops = value;
         return true;
     }
+    if (name[0] == '_' && runtime_options_set(&options->engine, name, value, error))
+        return true;
     for (int i = 0; runtime_option_name(i); i++)
-        if (name[0] == '_' || !strcmp(name, runtime_option_name(i)))
+        if (!strcmp(name, runtime_option_name(i)))
             return runtime_options_set(&options->engine, name, value, error);
 
     error_set(error, SW_INVALID_ARGUMENT, "unknown option '%s'; the choices are", name);
