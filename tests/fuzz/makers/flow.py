@@ -52,7 +52,7 @@ def closed(b: Builder, y: Value, state: Value) -> Value:
 def body(b: Builder, parameters: Sequence[Value], results: Sequence[Value]) -> str:
     text = f"BODY({' '.join(map(repr, parameters))}: {' '.join(map(repr, results))})"
     statements = b.scopes[0].expansion.expand(text)[0]  # Older ones may have become part of it.
-    need(not any(word in statements for word in ("tape", "update(", ".assign")))
+    need("tape" not in statements and "update(" not in statements)
     return text
 
 
