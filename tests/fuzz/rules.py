@@ -386,6 +386,10 @@ def pooled_shape(kernel: Kernel, sizes: Sequence[int]) -> tuple[int, ...]:
     return tuple((n - k) // step + 1 for n, k, step in zip(sizes, taps, kernel.attrs["strides"]))
 
 
+# Eager compares only how many elements their operands have.
+COUNT_ONLY = {"TanhGrad", "SigmoidGrad", "SqrtGrad", "RsqrtGrad", "InvGrad", "ReciprocalGrad"}
+
+
 def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
     """Raises if a right engine could disagree with eager on whether the op fails."""
     op = kernel.op
@@ -393,12 +397,16 @@ def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
-    elif op.startswith("BlockLSTMGrad"):  # Eager crashes on a sequence or a state that is too short.
+    elif op.startswith("BlockLSTMGrad"):  # Eager crashes on a sequence or state that is too short.
         _, x, cs, h, *others = (operand.value.shape for operand in inputs)
         if cs != h or cs[:1] != x[1:2] or set(others[5:]) != {x[:1] + cs}:
             raise Undecidable
     elif op in ("AvgPoolGrad", "AvgPool3DGrad"):  # Eager may write past its result.
         if inputs[1].value.shape != pooled_shape(kernel, inputs[0].value.ravel().tolist()):
+            raise Undecidable
+    elif op in COUNT_ONLY:
+        y, dy = (x.value for x in inputs)
+        if y.size == dy.size and y.shape != dy.shape:
             raise Undecidable
     elif op == "Assert":
         need_exact(inputs[:1])
