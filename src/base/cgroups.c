@@ -7,6 +7,8 @@
 
 enum { PATH_BYTES = 4096 };
 
+cgroup_files cgroup_own_files = {"/proc/self/cgroup", "/sys/fs/cgroup"};
+
 /* That of one group alone. Below 1 if it has none. */
 typedef int64_t limit_reader(const char *folder, bool is_version2);
 

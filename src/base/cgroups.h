@@ -9,7 +9,7 @@ typedef struct {
     const char *root;       /* The folder of the hierarchies, of either version. */
 } cgroup_files;
 
-#define CGROUP_OWN_FILES ((cgroup_files){"/proc/self/cgroup", "/sys/fs/cgroup"})
+extern cgroup_files cgroup_own_files; /* Only tests change it. */
 
 /* The tightest limit of the listed groups and of their ancestors, if that is below `most`. */
 int64_t cgroup_cpus(cgroup_files files, int64_t most); /* Rounded up. */

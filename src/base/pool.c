@@ -75,7 +75,7 @@ static int64_t affinity_count(void)
 
 int pool_default_threads(void)
 {
-    return (int)cgroup_cpus(CGROUP_OWN_FILES, affinity_count());
+    return (int)cgroup_cpus(cgroup_own_files, affinity_count());
 }
 
 uint64_t pool_flush_subnormals(void)

@@ -348,5 +348,5 @@ int64_t runtime_options_cache_bytes(const runtime_options *options)
 
     int64_t pages = sysconf(_SC_PHYS_PAGES);
     int64_t memory = pages > 0 ? pages * sysconf(_SC_PAGESIZE) : INT64_C(1) << 32;
-    return cgroup_bytes(CGROUP_OWN_FILES, memory) / MEMORY_PER_CACHED_BYTE;
+    return cgroup_bytes(cgroup_own_files, memory) / MEMORY_PER_CACHED_BYTE;
 }

@@ -1,5 +1,6 @@
 /* Systems that hold a process to less than the machine has. */
 #include "base/cgroups.h"
+#include "base/pool.h"
 #include "busy_model.h"
 
 #include <errno.h>
@@ -86,6 +87,11 @@ static void limits_of_cgroups(mem_arena *arena)
         CHECK(cgroup_cpus(own, CPUS) == cases[i].cpus && cgroup_bytes(own, BYTES) == cases[i].bytes,
               "%s", cases[i].membership);
     }
+
+    const cgroup_files real = cgroup_own_files;
+    cgroup_own_files = (cgroup_files){lay_out(arena, root, "self", "0::/pod/a:b c\n"), root};
+    CHECK(pool_default_threads() == 1, "the default follows the quota");
+    cgroup_own_files = real;
 
     /* A container has its own group mounted as the root, under the host's name for it. */
     own = (cgroup_files){lay_out(arena, root, "self", "0::/host/name\n"),
