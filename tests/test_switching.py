@@ -220,3 +220,10 @@ def test_another_cpu_plug_in_gives_one_warning(python, tmp_path):
     assert done.stdout.split() == ["10.0", "0"]
     assert done.stderr.count("another graph plug-in for the CPU") == 1
     assert "librival.so" in done.stderr
+
+
+def test_only_the_listed_names_are_public():
+    public = {name for name in vars(spotweld) if not name.startswith("_")}
+    assert public - {"ops", "onnx_backend"} == set(spotweld.__all__) - {"__version__"}
+    with pytest.raises(ValueError, match=r"unknown option '_speed'.*threads.*min_nodes"):
+        spotweld.enable(_speed=1)

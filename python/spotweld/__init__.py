@@ -11,11 +11,12 @@ It also runs models alone:
 Importing this package does not import TensorFlow; `enable` does.
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import types as _types
 
+from spotweld import _library
 from spotweld._explain import Report, explain
-from spotweld._library import Error, SpotweldWarning, version
+from spotweld._library import Error, SpotweldWarning
 from spotweld._lifetime import ScopedGraphManager
 from spotweld._model import Model, load
 from spotweld._scopes import (
@@ -29,7 +30,7 @@ from spotweld._scopes import (
 from spotweld._switch import config_proto, disable, enable, function, stats
 from spotweld._verify import Verdict, verify
 
-__version__ = version()
+__version__ = _library.version()
 npu_config_proto = config_proto
 npu_gradients_scope = gradients_scope
 npu_optimizer_scope = optimizer_scope
@@ -66,7 +67,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "ops":  # It imports TensorFlow, so it waits for its first use.
-        return importlib.import_module("spotweld.ops")
+def __getattr__(name: str) -> _types.ModuleType:
+    if name in ("ops", "onnx_backend"):  # They import TensorFlow and ONNX, so only at first use.
+        return _importlib.import_module(f"spotweld.{name}")
     raise AttributeError(f"module 'spotweld' has no attribute '{name}'")
