@@ -143,6 +143,9 @@ spotweld.enable(strict=True, short_calls=False)
 function = warmed(tf.function(count, autograph=False), 1)
 interrupt(function)
 
+traced = tf.function(count, autograph=False).get_concrete_function(tf.constant(4))
+interrupt(lambda n: spotweld.explain(traced, tf.constant(n)) and n)
+
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     n = tf.compat.v1.placeholder(tf.int32, [])
     total = tf.identity(tf.while_loop(lambda i: tf.not_equal(i, n), lambda i: [i + 2], [0]))
@@ -152,4 +155,4 @@ with tf.Graph().as_default(), tf.compat.v1.Session() as session:
 threading.Thread(target=function, args=[1], daemon=True).start()
 once_busy(lambda: print("ending")).join()
 """
-    assert run(source) == ["interrupted"] * 3 + ["ending"]
+    assert run(source) == ["interrupted"] * 4 + ["ending"]

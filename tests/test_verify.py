@@ -1,5 +1,7 @@
 """`spotweld.verify`. The private option `_wrong_op` gives one op another's kernel."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,8 +12,8 @@ from spotweld import _search, _trace
 X = tf.constant(np.random.default_rng(0).normal(size=(8, 16)), tf.float32)
 
 
-def with_fault(function, ops):
-    return spotweld.function(function, min_nodes=1, strict=True, _wrong_op=ops)
+def with_fault(function, ops, **options):
+    return spotweld.function(function, min_nodes=1, strict=True, _wrong_op=ops, **options)
 
 
 def test_a_step_with_draws_and_cancelling_sums_agrees(sw):
@@ -76,13 +78,64 @@ def test_integers_and_nan(function, ops, detail):
     assert detail in str(verdict)
 
 
+@pytest.mark.parametrize("mode", ["origin", "mixed_bfloat16"])
+@pytest.mark.filterwarnings("ignore:.*bfloat16")
+def test_an_element_at_a_jump_excuses_no_other(mode):
+    def gated(x):
+        return tf.where(x > 0.3, tf.tanh(x @ tf.eye(1)), 0.0)
+
+    x = tf.constant(np.arange(101)[:, None] / 100, tf.float32)
+    assert spotweld.verify(with_fault(gated, "Tanh Cos", precision_mode=mode), x).op == "Tanh"
+
+
+@pytest.mark.filterwarnings("ignore:.*bfloat16")
+@pytest.mark.parametrize("by_policy", [False, True])
+def test_a_bfloat16_step_agrees_unless_a_kernel_is_wrong(by_policy):
+    tf.keras.utils.set_random_seed(0)
+    layers, dtype = tf.keras.layers, "mixed_bfloat16" if by_policy else "float32"
+    model = tf.keras.Sequential(
+        [
+            tf.keras.Input([16]),
+            layers.Dense(32, dtype=dtype),
+            layers.BatchNormalization(dtype=dtype),
+            layers.Dense(32, activation="tanh", dtype=dtype),
+            layers.Dense(16),
+        ]
+    )
+    model.compile("sgd", "mse")
+    options = {} if by_policy else {"precision_mode": "mixed_bfloat16"}
+    verdict = spotweld.verify(spotweld.function(model.train_step, **options), (X, X))
+    assert verdict, verdict
+    assert spotweld.verify(with_fault(model.train_step, "Tanh Erf", **options), (X, X)).op == "Tanh"
+
+
+def test_rounding_that_no_input_causes_is_allowed(sw):
+    def centered():
+        z = tf.random.normal([256, 64])
+        return tf.reduce_sum(z - tf.reduce_mean(z, 0), 0)
+
+    assert "rounds another way" in str(sw.verify(centered))
+    assert not sw.verify(centered, tolerance=0)
+
+
+def test_a_loop_that_waits_for_its_last_bits_ends_under_noise(monkeypatch):
+    def root(x):
+        def is_off(y):
+            return tf.reduce_any(abs(y * y - x) > 4e-7 * x)
+
+        return tf.tanh(tf.while_loop(is_off, lambda y: [(y + x / y) / 2], [x])[0])
+
+    monkeypatch.setattr(_search, "MOST_NOISY_RUNS", 1)
+    assert spotweld.verify(with_fault(root, "Tanh Cos"), abs(X) + 1).op == "Tanh"
+
+
 def test_a_fault_that_probing_hides(monkeypatch):
     run = _trace.Trace.run
 
-    def wrong_only_if_fused(self, options, values, probes, **more):
+    def wrong_only_if_fused(self, options, probes, **more):
         if options and any(tensor.startswith("Cos:") for _, tensor in probes):
             options = {"min_nodes": "1"}
-        return run(self, options, values, probes, **more)
+        return run(self, options, probes, **more)
 
     monkeypatch.setattr(_trace.Trace, "run", wrong_only_if_fused)
     verdict = spotweld.verify(with_fault(lambda x: tf.exp(tf.tanh(tf.cos(x))) + 1, "Tanh Sin"), X)
@@ -96,5 +149,8 @@ def test_what_cannot_be_checked_is_said():
     with pytest.raises(ValueError, match=r"IteratorGetNext.*one batch"):
         spotweld.verify(lambda data: next(data) + 1, batches)
     assert next(batches) == 0
+    ticks = itertools.count()
+    with pytest.raises(ValueError, match="output 0 changes from run to run"):
+        spotweld.verify(lambda: tf.numpy_function(lambda: next(ticks), [], tf.int64) + 1)
     with pytest.raises(ValueError, match="tolerance"):
         spotweld.verify(tf.exp, X, tolerance=-1)

@@ -15,69 +15,90 @@ FLOATS = {
     "float16": (2.0**-10, 4e-3),
     "bfloat16": (2.0**-7, 3e-2),
 }
-NOISE_MARGIN = 8
+NOISE_MARGIN = 2
 
 
 def _wide(value: Any) -> Any:
     return value.astype(np.result_type(np.float64, value.dtype if value.dtype.kind == "c" else "f"))
 
 
-class Ruler:
-    """Measures NumPy arrays. `narrow` names the type of mixed precision, or is None."""
+def _gaps(got: Any, want: Any) -> Any:
+    """Infinite between unequal values that are not both finite floats."""
+    if want.dtype.name not in FLOATS:
+        return np.where(got == want, 0, np.inf)
+    got, want = _wide(got), _wide(want)
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(abs(got - want), nan=np.inf, posinf=np.inf)
+    return np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, gaps)
 
-    def __init__(self, tolerance: float | None, narrow: str | None) -> None:
-        self._tolerance, self._narrow = tolerance, narrow
 
-    def _limits(self, value: Any) -> tuple[float, float]:
-        name = value.dtype.name
-        step, tolerance = FLOATS[self._narrow if self._narrow and name == "float32" else name]
-        return step, tolerance if self._tolerance is None else self._tolerance
-
-    def jitter(self, value: Any, random: np.random.Generator) -> Any:
-        """Changes the last bits of floats. Whole numbers may be counts or indices, and stay."""
-        if value.dtype.name not in FLOATS:
-            return value
-        wide = _wide(value)
-        with np.errstate(all="ignore"):
-            moved = wide * (1 + self._limits(value)[0] * random.uniform(-2, 2, value.shape))
-            return np.where(wide == wide.round(), wide, moved).astype(value.dtype)
-
-    def _wrong_floats(self, got: Any, want: Any, start: Any, jittered: Any) -> Any:
-        tolerance, step = self._limits(want)[1], FLOATS[want.dtype.name][0]
-        got, want = _wide(got), _wide(want)
+def _allowed_gaps(want: Any, start: Any, tolerance: float | None, narrow: str | None) -> Any:
+    name = want.dtype.name
+    if name not in FLOATS:
+        return 0
+    if tolerance is None:
+        tolerance = FLOATS[narrow if narrow and name == "float32" else name][1]
+    want = _wide(want)
+    with np.errstate(all="ignore"):
         size = abs(want if start is None else want - _wide(start))
         sizes = size[np.isfinite(size) & (size > 0)]
         allowed = tolerance * (size + (np.quantile(sizes, 0.25) if sizes.size else 0))
         if start is not None and tolerance:
-            allowed = allowed + 2 * step * abs(want)
-        if jittered is not None:
-            noise = abs(_wide(jittered) - want)
-            allowed = allowed + NOISE_MARGIN * np.max(noise, where=np.isfinite(noise), initial=0)
-        is_near = np.isfinite(want) & (abs(got - want) <= allowed)
-        return ~(is_near | (got == want) | (np.isnan(got) & np.isnan(want)))
+            allowed = allowed + 2 * FLOATS[name][0] * abs(want)
+    return np.where(np.isfinite(allowed), allowed, 0)
 
-    def fault(self, got: Any, want: Any, start: Any = None, jittered: Any = None) -> str | None:
-        """How `got` is wrong, if it is.
 
-        A variable has its `start`, so that a wrong update shows however small it is. `jittered` is
-        TensorFlow's result from jittered inputs: no run can be held to more than that keeps.
-        """
+class Comparison:
+    """Of Spotweld's NumPy array with TensorFlow's.
+
+    A variable has its `start`, so that a wrong update shows however small it is. `narrow` names the
+    type of mixed precision, or is None.
+    """
+
+    def __init__(
+        self, got: Any, want: Any, start: Any, tolerance: float | None, narrow: str | None
+    ) -> None:
+        self._got, self._want = got, want
+        if start is not None and start.shape != want.shape:
+            start = None
+        self._allowed = _allowed_gaps(want, start, tolerance, narrow)
+        self._largest: Any = 0  # The gaps that noise has made, for each element,
+        self._second: Any = 0  # and the next largest.
+
+    def _past(self, gaps: Any, noise: Any) -> Any:
+        usual = np.quantile(noise, 0.5, method="lower") if np.size(noise) else 0
+        noise = np.maximum(noise, usual if usual < np.inf else 0)
+        return gaps > self._allowed + NOISE_MARGIN * noise
+
+    def _wrong(self, got: Any) -> Any:
+        return self._past(_gaps(got, self._want), self._largest)
+
+    def accepts(self, got: Any) -> bool:
+        return bool(got.shape == self._want.shape and not self._wrong(got).any())
+
+    def agrees(self) -> bool:
+        return self.accepts(self._got)
+
+    def allow(self, noisy: Any) -> None:
+        """TensorFlow gives that if it rounds another way, so no run can be held to more."""
+        if noisy.shape == self._want.shape:
+            gaps = _gaps(noisy, self._want)
+            self._second = np.maximum(self._second, np.minimum(self._largest, gaps))
+            self._largest = np.maximum(self._largest, gaps)
+
+    def fault(self) -> str | None:
+        """How Spotweld's is wrong, if it is. Where some elements jumped in just one of the runs
+        with noise, as at a tie, others may jump that did so in none."""
+        got, want = self._got, self._want
         if got.shape != want.shape:
             return f"its shape is {list(got.shape)}, and TensorFlow's {list(want.shape)}"
-        start, jittered = (
-            x if x is not None and x.shape == want.shape else None for x in (start, jittered)
-        )
-        is_float = want.dtype.name in FLOATS
-        with np.errstate(all="ignore"):
-            wrong = self._wrong_floats(got, want, start, jittered) if is_float else got != want
-            unsure = 0 if is_float or jittered is None else np.count_nonzero(jittered != want)
-            count = np.count_nonzero(wrong)
-            if count <= NOISE_MARGIN * unsure:
-                return None
-            gaps = np.where(wrong, abs(_wide(got) - _wide(want)), -1) if is_float else wrong
+        wrong = self._wrong(got)
+        count = np.count_nonzero(wrong)
+        if count <= np.count_nonzero(self._past(self._largest, self._second)) // 2:
+            return None
         if not want.shape:
             return f"it is {got[()]!s}, and TensorFlow's {want[()]!s}"
-        at = np.unravel_index(np.argmax(gaps), want.shape)
+        at = np.unravel_index(np.argmax(np.where(wrong, _gaps(got, want), -1)), want.shape)
         return (
             f"{count} of {want.size} elements differ; at {list(map(int, at))} "
             f"Spotweld has {got[at]!s}, and TensorFlow {want[at]!s}"

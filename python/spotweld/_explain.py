@@ -18,7 +18,7 @@ _lock = threading.Lock()  # The library has one report at a time.
 
 
 class Report:
-    """What ran. It prints as text, and a notebook shows its page.
+    """What ran; only `explain` makes one. It prints as text, and a notebook shows its page.
 
     Attributes:
         html: The page, which is one file without scripts.
@@ -77,7 +77,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
             facts["Note"] = "the function has jit_compile=True, so XLA runs all of it"
         try:
             number = _library.open_report(trace.name, facts)
-            trace.run({**trace.options, "_report": str(number)}, trace.values)
+            trace.run({**trace.options, "_report": str(number)})
             return Report(*_library.render_report(Sources(trace.graph).line_of))
         finally:
             _library.close_report()

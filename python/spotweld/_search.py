@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import functools
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from spotweld import _library
-from spotweld._compare import Ruler
+from spotweld._compare import Comparison
+from spotweld._noise import Noise
 from spotweld._sources import Sources
-from spotweld._trace import CALLS, Probe, Trace, callees, type_of
+from spotweld._trace import CALLS, Edit, Probe, Trace, callees, producer, type_of
 from spotweld._verify import Verdict
 
 FIRST_PROBES, FEWEST_PROBES, PROBED_BYTES = 256, 16, 1 << 28
+MOST_NOISY_RUNS = 16
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
 CONSUMERS = ("IteratorGetNext", "MultiDeviceIteratorGetNext", "QueueDequeue")
 OPAQUE = (tf.resource, tf.variant)
@@ -45,17 +47,13 @@ class Node(NamedTuple):
         return "/".join((*self.path, self.name))
 
 
-def _producer(tensor: str) -> str:
-    return tensor.lstrip("^").partition(":")[0]
-
-
 def _live_nodes(function: Any) -> Iterator[Any]:
     """Each after its inputs, and otherwise in the order in which they were traced."""
     nodes = list(function.node_def)
     places = {node.name: place for place, node in enumerate(nodes)}
 
     def places_of(names: Any) -> set[int]:
-        return {places[name] for name in map(_producer, names) if name in places}
+        return {places[name] for name in map(producer, names) if name in places}
 
     waits: dict[int, int] = {}
     users: dict[int, list[int]] = {}
@@ -86,7 +84,7 @@ def _flatten(
     read: dict[str, list[str]] = {}
     for tensor in sorted({*function.ret.values(), *(x for node in nodes for x in node.input)}):
         if ":" in tensor:
-            read.setdefault(_producer(tensor), []).append(tensor)
+            read.setdefault(producer(tensor), []).append(tensor)
     for node in nodes:
         taken = [handles.get(x) for x in node.input]
         if node.op in CALLS:
@@ -117,9 +115,9 @@ class Search:
     def __init__(self, trace: Trace, tolerance: float | None) -> None:
         _check_repeatable(trace)
         self._trace = trace
-        self._ruler = Ruler(tolerance, NARROW.get(trace.options.get("precision_mode", "")))
+        self._tolerance = tolerance
+        self._narrow = NARROW.get(trace.options.get("precision_mode", ""))
         self._outputs = trace.definition(trace.root).signature.output_arg
-        self._noisy = 0  # Values that agree only as far as TensorFlow agrees with itself.
         self._bytes = 0  # Of the last probes.
 
     @functools.cached_property
@@ -128,48 +126,52 @@ class Search:
         given = [i if x.dtype == tf.resource else None for i, x in enumerate(inputs)]
         return list(_flatten(self._trace, self._trace.root, (), given))
 
-    @functools.cached_property
-    def _jittered(self) -> list[Any]:
-        random = np.random.default_rng(0)
-        return [
-            tf.constant(self._ruler.jitter(_array(x), random)) if x.dtype.is_floating else x
-            for x in self._trace.values
-        ]
-
-    def _run(self, options: Any, values: Any, probes: Sequence[Probe]) -> list[Any]:
+    def _run(self, options: Any, probes: Sequence[Probe], edit: Edit | None = None) -> list[Any]:
         """The probes; or without any, the outputs and then the variables."""
-        outputs, variables = self._trace.run(options, values, probes, seeds=True)
+        outputs, variables = self._trace.run(options, probes, seeds=True, edit=edit)
         return list(map(_array, outputs[len(self._outputs) :] if probes else outputs + variables))
 
-    def _first_fault(self, got: Any, want: Any, probes: Sequence[Probe]) -> tuple[int, str] | None:
-        trace, jittered = self._trace, None
-        for i, (ours, theirs) in enumerate(zip(got, want)):
-            is_variable = not probes and i >= len(self._outputs)
-            place = trace.variables[i - len(self._outputs)] if is_variable else -1
-            is_float = is_variable and trace.values[place].dtype.is_floating
-            start = _array(trace.values[place]) if is_float else None
-            if not self._ruler.fault(ours, theirs, start):
+    def _suspects(self, got: Any, want: Any, starts: Iterable[Any]) -> dict[int, Comparison]:
+        """The results that are past the tolerance."""
+        every = (Comparison(*x, self._tolerance, self._narrow) for x in zip(got, want, starts))
+        return {i: comparison for i, comparison in enumerate(every) if not comparison.agrees()}
+
+    def _first_fault(
+        self, suspects: dict[int, Comparison], probes: Sequence[Probe]
+    ) -> tuple[int, str] | None:
+        for number in range(0 if self._tolerance == 0 else MOST_NOISY_RUNS):
+            if not suspects:
+                break
+            try:
+                noisy = self._run(None, probes, Noise(number, self._narrow).add_to)
+            except tf.errors.OpError:  # A check of the function's own minds the noise.
                 continue
-            jittered = jittered or self._run(None, self._jittered, probes)
-            other = jittered[i]
-            if start is not None and other.shape == start.shape:  # Only its change is noise.
-                other = other - (_array(self._jittered[place]) - start)
-            if fault := self._ruler.fault(ours, theirs, start, other):
-                return i, fault
-            self._noisy += 1
-        return None
+            for i, comparison in suspects.items():
+                comparison.allow(noisy[i])
+            suspects = {i: each for i, each in suspects.items() if not each.agrees()}
+        return next(((i, fault) for i, each in suspects.items() if (fault := each.fault())), None)
+
+    def _check_repeat(self, suspects: dict[int, Comparison]) -> None:
+        """Otherwise what changes from run to run would pass for noise."""
+        again = self._run(None, ()) if suspects else []
+        for i, comparison in suspects.items():
+            if not comparison.accepts(again[i]):
+                raise ValueError(
+                    f"spotweld.verify cannot run {self._trace.name} twice alike: in TensorFlow"
+                    f" alone, {self._maker_of(i)[0]} changes from run to run"
+                )
 
     def _probe(self, places: Sequence[int]) -> tuple[int, str] | None:
         """The first of these nodes that differs, and how."""
         owners = [place for place in places for _ in self._nodes[place].tensors]
         probes = [(self._nodes[at].path, x) for at in places for x in self._nodes[at].tensors]
-        want = self._run(None, self._trace.values, probes)
+        want = self._run(None, probes)
         self._bytes = sum(value.nbytes for value in want)
         try:
-            got = self._run(self._trace.options, self._trace.values, probes)
+            got = self._run(self._trace.options, probes)
         except tf.errors.OpError:
             return None
-        found = self._first_fault(got, want, probes)
+        found = self._first_fault(self._suspects(got, want, [None] * len(got)), probes)
         return found and (owners[found[0]], found[1])
 
     def _scan(self, places: list[int]) -> tuple[int, str] | None:
@@ -203,7 +205,7 @@ class Search:
         """What the user calls that result, and the node that makes it."""
         trace = self._trace
         if result < len(self._outputs):
-            name = _producer(trace.definition(trace.root).ret[self._outputs[result].name])
+            name = producer(trace.definition(trace.root).ret[self._outputs[result].name])
             places = (i for i, node in enumerate(self._nodes) if node[:2] == ((), name))
             return f"output {result}", next(places, None)
         at = trace.variables[result - len(self._outputs)]
@@ -233,24 +235,27 @@ class Search:
 
     def judge(self) -> Verdict:
         trace = self._trace
-        want = self._run(None, trace.values, ())
+        want = self._run(None, ())
         runs = _library.stats()["runs"]
         try:
-            got = self._run(trace.options, trace.values, ())
+            got = self._run(trace.options, ())
         except tf.errors.OpError as error:
             return Verdict(False, f"Spotweld fails where TensorFlow does not: {error.message}")
         has_run = _library.stats()["runs"] > runs
-        if found := self._first_fault(got, want, ()):
+        starts = [None] * len(self._outputs) + [_array(trace.values[i]) for i in trace.variables]
+        suspects = self._suspects(got, want, starts)
+        self._check_repeat(suspects)
+        if found := self._first_fault(suspects, ()):
             return self._blame(*found)
 
         message = (
             f"Spotweld agrees with TensorFlow on {trace.name} "
             f"(outputs: {len(self._outputs)}, variables: {len(trace.variables)})."
         )
-        if self._noisy:
+        if suspects:
             message += (
-                f" In {self._noisy} of those it is past the tolerance, but so is TensorFlow when"
-                " the inputs are rounded another way."
+                f" In {len(suspects)} of those it is past the tolerance, but so is TensorFlow when"
+                " it rounds another way."
             )
         if not has_run:
             message += " But the engine ran no part of it; spotweld.explain says why."

@@ -20,10 +20,11 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
-from spotweld import _function, _library, _switch, _tensorflow, _tf_keras
+from spotweld import _function, _interrupts, _library, _switch, _tensorflow, _tf_keras
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 Probe = tuple[tuple[str, ...], str]  # The calls that lead to a function, and a tensor in it.
+Edit = Callable[[Any], None]  # Of a FunctionDef.
 
 _copies = itertools.count()
 
@@ -32,6 +33,10 @@ def callees(node: Any) -> list[Any]:
     """The NameAttrLists of the functions that a NodeDef names."""
     values = node.attr.values()
     return [f for value in values for f in (value.func, *value.list.func) if f.name]
+
+
+def producer(tensor: str) -> str:
+    return tensor.lstrip("^").partition(":")[0]
 
 
 def type_of(node: Any, tensor: str) -> int:
@@ -46,43 +51,52 @@ def type_of(node: Any, tensor: str) -> int:
     return 0
 
 
+def _is_for_xla(function: Any) -> bool:
+    return "_XlaMustCompile" in function.attr and function.attr["_XlaMustCompile"].b
+
+
 class _Copier:
     """Copies a function and all that it calls."""
 
     def __init__(self, trace: Trace, options: bytes, overlay: bytes, *, seeds: bool) -> None:
         self._trace, self._options, self._overlay, self._seeds = trace, options, overlay, seeds
-        self._plain: dict[str, Any] = {}
+        self._plain: dict[tuple[str, Edit | None], Any] = {}
         self.made: list[Any] = []
 
-    def copy(self, name: str, probes: Sequence[Probe] = ()) -> Any:
-        """The probes become further outputs, in their order."""
-        if not probes and name in self._plain:
-            return self._plain[name]
-        function = copy.deepcopy(self._trace.definition(name))
+    def copy(self, name: str, probes: Sequence[Probe], edit: Edit | None) -> Any:
+        """The probes become further outputs, in their order. What XLA runs is not edited."""
+        function = self._trace.definition(name)
+        edit = None if _is_for_xla(function) else edit
+        if not probes and (name, edit) in self._plain:
+            return self._plain[name, edit]
+        function = copy.deepcopy(function)
         function.signature.name = f"{name}_aside_{next(_copies)}"
         inner: dict[str, list[Probe]] = {}
         for path, tensor in probes:
             if path:
                 inner.setdefault(path[0], []).append((path[1:], tensor))
         ports = {
-            node.name: self._adapt(node, inner.get(node.name, ())) for node in function.node_def
+            node.name: self._adapt(node, inner.get(node.name, ()), edit)
+            for node in function.node_def
         }
         nodes = {node.name: node for node in function.node_def} if probes else {}
         for number, (path, tensor) in enumerate(probes):
             source = f"{path[0]}:output:{next(ports[path[0]])}" if path else tensor
-            dtype = type_of(nodes[source.partition(":")[0]], source)
+            dtype = type_of(nodes[producer(source)], source)
             function.signature.output_arg.add(name=f"spotweld_probe_{number}", type=dtype)
             function.ret[f"spotweld_probe_{number}"] = source
+        if edit:
+            edit(function)
         if not probes:
-            self._plain[name] = function
+            self._plain[name, edit] = function
         self.made.append(function)
         return function
 
-    def _adapt(self, node: Any, probes: Sequence[Probe]) -> Iterator[int]:
+    def _adapt(self, node: Any, probes: Sequence[Probe], edit: Edit | None) -> Iterator[int]:
         """Returns the numbers of the outputs that the probes get."""
         attr, first = node.attr, 0
         for callee in callees(node):
-            signature = self.copy(callee.name, probes).signature
+            signature = self.copy(callee.name, probes, edit).signature
             callee.name = signature.name
         if probes:
             first = len(attr["Tout"].list.type)
@@ -160,8 +174,7 @@ class Trace:
         return _library.decode(self.settings.options)
 
     def is_for_xla(self) -> bool:
-        attr = self.definition(self.root).attr
-        return "_XlaMustCompile" in attr and attr["_XlaMustCompile"].b
+        return _is_for_xla(self.definition(self.root))
 
     def definition(self, name: str) -> Any:
         if name not in self._definitions:
@@ -171,10 +184,10 @@ class Trace:
     def run(
         self,
         options: dict[str, str] | None,
-        values: Sequence[Any],
         probes: Sequence[Probe] = (),
         *,
         seeds: bool = False,
+        edit: Edit | None = None,
     ) -> tuple[list[Any], list[Any]]:
         """Without options, TensorFlow runs it alone. With `seeds`, each run draws alike.
 
@@ -187,21 +200,27 @@ class Trace:
             overlay += alone.SerializeToString()
             options = {"min_nodes": str(2**31 - 1)}
         copier = _Copier(self, _library.encode(options), overlay, seeds=seeds)
-        signature = copier.copy(self.root, probes).signature
+        signature = copier.copy(self.root, probes, edit).signature
         config = eager.function_call_options.config_proto_serialized + overlay
 
-        inputs, twins = list(values), {}
+        inputs, twins = list(self.values), {}
         for i in self.variables:  # One variable may be both passed and captured.
             if id(self.inputs[i]) not in twins:
-                twins[id(self.inputs[i])] = _new_variable(values[i], self.graph.inputs[i])
+                twins[id(self.inputs[i])] = _new_variable(self.values[i], self.graph.inputs[i])
             inputs[i] = twins[id(self.inputs[i])]
         with contextlib.ExitStack() as added:
             for function in copier.made:
                 eager.add_function_def(function)
                 added.callback(eager.remove_function, function.signature.name)
             attrs = ("executor_type", "", "config_proto", config)
-            outputs = execute.execute(
-                signature.name, len(signature.output_arg), inputs, attrs, eager
+            outputs = _interrupts.call(
+                True,
+                execute.execute,
+                signature.name,
+                len(signature.output_arg),
+                inputs,
+                attrs,
+                eager,
             )
         return list(outputs or ()), [_read(inputs[i], self.graph.inputs[i]) for i in self.variables]
 

@@ -12,6 +12,8 @@ class Verdict:
     """True if Spotweld and TensorFlow agree, so `assert verdict, verdict` checks and explains.
 
     Attributes:
+        ok: Its truth value.
+        message: What it prints as.
         node: The first node that differs, or None. Its `op` and `source` line come with it.
     """
 
@@ -37,10 +39,10 @@ def verify(
 
     `fn` and the options are as for `explain`. Each run works on copies of the variables, and draws
     the same random numbers. Other effects, such as prints, happen in each run. `tolerance` is
-    relative, and by default follows the dtype and `precision_mode`.
+    relative, and by default follows the dtype and `precision_mode`; 0 asks for equal values.
 
     Raises:
-        ValueError: `fn` takes from an iterator or a queue, so that no two runs would be alike.
+        ValueError: No two runs of `fn` are alike, as when it takes from an iterator or a queue.
     """
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"tolerance cannot be {tolerance!r}: choose a number from 0 up")
