@@ -243,6 +243,16 @@ def maps(
     return [(bounds.with_either_zero() if either_zero else bounds).unknown_where(lost)]
 
 
+def pairs(
+    kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray], **settings: Any
+) -> list[Bounds]:
+    """Like `maps`, for two operands that need only have as many elements."""
+    y, dy = inputs
+    if y.value.shape != dy.value.shape:
+        dy = Bounds(*(part.reshape(y.value.shape) for part in (dy.value, dy.low, dy.high)))
+    return maps(kernel, [y, dy], results, **settings)
+
+
 def one(*_: np.ndarray) -> float:
     return 1
 
@@ -276,8 +286,9 @@ define("Sin Cos", maps, ulps=8, bend=one)
 define("Tan", maps, ulps=8, jumps=True)
 define("Lgamma Digamma", maps, ulps=64, scale=one, jumps=True)
 define("EluGrad SeluGrad", maps, ulps=8, scale=lambda y, dy, x: dy)
-define("TanhGrad SigmoidGrad", maps, ulps=4, scale=second, bend=second)
-define("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad SoftplusGrad SoftsignGrad", maps, ulps=16)
+define("TanhGrad SigmoidGrad", pairs, ulps=4, scale=second, bend=second)
+define("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad", pairs, ulps=16)
+define("SoftplusGrad SoftsignGrad", maps, ulps=16)
 
 
 def draws_normals(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
@@ -386,10 +397,6 @@ def pooled_shape(kernel: Kernel, sizes: Sequence[int]) -> tuple[int, ...]:
     return tuple((n - k) // step + 1 for n, k, step in zip(sizes, taps, kernel.attrs["strides"]))
 
 
-# Eager compares only how many elements their operands have.
-COUNT_ONLY = {"TanhGrad", "SigmoidGrad", "SqrtGrad", "RsqrtGrad", "InvGrad", "ReciprocalGrad"}
-
-
 def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
     """Raises if a right engine could disagree with eager on whether the op fails."""
     op = kernel.op
@@ -403,10 +410,6 @@ def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
             raise Undecidable
     elif op in ("AvgPoolGrad", "AvgPool3DGrad"):  # Eager may write past its result.
         if inputs[1].value.shape != pooled_shape(kernel, inputs[0].value.ravel().tolist()):
-            raise Undecidable
-    elif op in COUNT_ONLY:
-        y, dy = (x.value for x in inputs)
-        if y.size == dy.size and y.shape != dy.shape:
             raise Undecidable
     elif op == "Assert":
         need_exact(inputs[:1])
