@@ -41,6 +41,14 @@ CASES = {
         x1=np.array(5, np.int32),
         x2=ramp(300, 1),
     ),
+    "a short sum is weighed over at most one channel": program_of(
+        "x0[:x1]",
+        "tf.matmul(v0, v0, transpose_b=True)",
+        "tf.reduce_sum(x2[:, :, None] * tf.transpose(tf.cast(v0, tf.float32)), 1)",
+        x0=ramp(1, 3, dtype=np.int32),
+        x1=np.array(2, np.int32),
+        x2=ramp(5, 3),
+    ),
     "a strided read has a loop of at most one step around it": program_of(
         "tf.reduce_sum(x0[:x1, ::2], 1)",
         x0=ramp(1, 80),

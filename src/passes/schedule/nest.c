@@ -372,10 +372,11 @@ static bool pays_to_turn(const generator *s)
 }
 
 /* Whether sums run down columns, whose last two loops are along a row of an image and across its
- * channels. */
+ * channels, which fill the lanes. */
 static bool sums_along_rows(const generator *s)
 {
     return s->reduce && !s->block && s->tile_loops >= 2 &&
+           s->values.addresses.vector_loop == s->tile_loops - 1 &&
            s->loops[s->tile_loops - 1].role == NEST_INNER &&
            s->loops[s->tile_loops - 2].role == NEST_OUTER;
 }
@@ -421,8 +422,7 @@ static bool is_windows(const ir_node *n)
  * Each takes a register for its sum, and one for an element that the next tap needs again. */
 static void jam_windows(const generator *s, vir_program *program, kernel_nest *nest)
 {
-    if (!sums_along_rows(s) || s->holds_weights ||
-        s->values.addresses.vector_loop != s->tile_loops - 1)
+    if (!sums_along_rows(s) || s->holds_weights)
         return;
 
     const kernel_target *target = s->values.group->target;
