@@ -73,7 +73,8 @@ class Noise:
         self._callbacks: list[Callable[[Any], Any]] = []  # TensorFlow holds them weakly.
 
     def _round(self, narrow: str | None, steps: Iterator[int], value: Any) -> Any:
-        return _coarsen(value, narrow, self._seed) if next(steps) < MOST_STEPS else value
+        with np.errstate(all="ignore"):
+            return _coarsen(value, narrow, self._seed) if next(steps) < MOST_STEPS else value
 
     def _add_rounding(self, function: Any, tensor: str, dtype: Any, narrow: str | None) -> str:
         self._callbacks.append(functools.partial(self._round, narrow, itertools.count()))
