@@ -404,6 +404,8 @@ def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
+    elif op.startswith("BlockLSTM") and not 0 <= inputs[0].value <= len(inputs[1].value):
+        raise Undecidable  # Older releases abort on that count of steps.
     elif op.startswith("BlockLSTMGrad"):  # Eager crashes on a sequence or state that is too short.
         _, x, cs, h, *others = (operand.value.shape for operand in inputs)
         if cs != h or cs[:1] != x[1:2] or set(others[5:]) != {x[:1] + cs}:
