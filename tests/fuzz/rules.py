@@ -63,7 +63,13 @@ class Kernel:
         if not all(array.size for array in arrays):
             raise Undecidable
         tensors = [tensor_of(wide(a) if is_float(a.dtype) else a) for a in arrays]
-        return [y.astype(arrays[-1].dtype) for y in self.in_float64().run(tensors)]
+        try:
+            return [y.astype(arrays[-1].dtype) for y in self.in_float64().run(tensors)]
+        except tf.errors.OpError as error:
+            x, w = (a.shape if is_float(a.dtype) else a.ravel().tolist() for a in arrays[:2])
+            if len(x) == len(w) > 2 and 0 < w[-2] < x[-1] and x[-1] % w[-2] == 0:
+                raise Undecidable from error  # Spotweld takes groups where the kernel does not.
+            raise
 
     def in_float64(self) -> Kernel:
         names = {"T", "Ta", "Tb", "Tout"} & set(self.attrs)
