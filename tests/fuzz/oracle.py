@@ -125,11 +125,15 @@ def live_ops(graph: Any) -> list[tf.Operation]:
     return list(TopologicalSorter(sources).static_order())
 
 
+def is_left(op: tf.Operation) -> bool:
+    return "_without_npu_compile" in op.node_def.attr
+
+
 def is_tensorflows_own(op: tf.Operation, kernel: Kernel, inputs: list[Bounds]) -> bool:
     """Whether a scope leaves the node to a kernel whose results the rules cannot tell. A 16-bit one
     may truncate, or round each step of a sum, so it is known only for eager's very operands; and
     convolutions run in float64 here."""
-    if op.type == "Identity" or "_without_npu_compile" not in op.node_def.attr:
+    if op.type == "Identity" or not is_left(op):
         return False
     if op.type == "_FusedDepthwiseConv2dNative":
         raise Undecidable  # Only oneDNN has a kernel for it.
@@ -200,7 +204,12 @@ class Function:
                 return use_variable(self.kernels[op], inputs)
             if has_variants(op):
                 return on_variants(self.kernels[op], inputs)
-            results = apply(self.kernels[op], inputs)
+            try:
+                results = apply(self.kernels[op], inputs)
+            except tf.errors.OpError as error:
+                if is_left(op) and self.kernels[op].is_convolution():
+                    raise Undecidable from error  # oneDNN's kernel may abort instead.
+                raise
             if is_tensorflows_own(op, self.kernels[op], inputs):
                 return [y.unknown_where(True) for y in results]
             return results
