@@ -35,19 +35,13 @@ def has_variants(op: tf.Operation) -> bool:
     return any(tensor.dtype == tf.variant for tensor in (*op.inputs, *op.outputs))
 
 
-def need_fit(handle: tf.Tensor, elements: Bounds) -> None:
-    """Eager scatters elements of any shape into a list, and may then stack them past its result."""
-    shape = tf.raw_ops.TensorListElementShape(input_handle=handle, shape_type=tf.int32).numpy()
-    sizes = [None if size < 0 else size for size in shape] if shape.ndim else None
-    if not tf.TensorShape(sizes).is_compatible_with(elements.value.shape[1:]):
-        raise Undecidable
-
-
 def on_variants(kernel: Kernel, inputs: list[Any]) -> list[Any]:
     elements = range(len(inputs))[ELEMENTS.get(kernel.op, slice(0))]
     need_exact([x for i, x in enumerate(inputs) if isinstance(x, Bounds) and i not in elements])
-    if kernel.op == "TensorListScatterIntoExistingList":
-        need_fit(inputs[0].value, inputs[1])
+    if kernel.op == "TensorListGather" and 0 in inputs[2].value.ravel():
+        length, indices = tf.raw_ops.TensorListLength(input_handle=inputs[0].value), inputs[1].value
+        if ((indices < 0) | (indices >= int(length))).any():
+            raise Undecidable  # Eager does not look at the indices of an empty result.
     is_sum = kernel.op == "AddN" or any(isinstance(x, Variant) and x.is_sum for x in inputs)
 
     def result(*ends: tf.Tensor) -> Variant | Bounds:

@@ -65,8 +65,9 @@ class Rows:
             arguments |= {"index": self.index(), "item": self.row()}
         elif op == "TensorListResize":
             arguments["size"] = self.length = self.b.between(1, self.length + 2)
-        else:
-            arguments |= {"tensor": self.b.like(self.x), "indices": self.places()}
+        else:  # Eager would scatter rows of any shape, and then stack them past its result.
+            fitted = Code(f"tf.broadcast_to({self.b.like(self.x)}, tf.shape({self.x}))")
+            arguments |= {"tensor": fitted, "indices": self.places()}
         self.text = Code(call_text(op, arguments))
 
     def read(self, op: str) -> None:
