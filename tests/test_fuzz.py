@@ -19,6 +19,7 @@ from fuzz.faults import FAULTS
 from fuzz.generate import generate, kind_of
 from fuzz.makers import MAKERS
 from fuzz.program import program_of
+from fuzz.settings import Setting
 from fuzz.shrink import shrink
 from test_in_place import HAS_API
 
@@ -145,3 +146,10 @@ def test_shrinking_reaches_into_a_loop():
     small = shrink(program_of(*lines, x0=np.ones(9, np.float32), c0=np.array(0, np.int32)), fails)
     inside, _ = small.statements
     assert "cumsum" in inside.text
+
+
+def test_a_scope_that_leaves_nodes_to_tensorflow_excuses_no_wrong_kernel():
+    program = program_of("x0 + 1", "tf.tanh(v0)", x0=np.arange(5, dtype=np.float32))
+    left = replace(program.statements[0], scopes=("without_compile_scope",))
+    trial = Trial(replace(program, statements=(left, program.statements[1])))
+    assert trial.check([Setting({"_wrong_op": "Tanh Cos"})]).kind == "wrong value"
