@@ -29,11 +29,6 @@ def has_mark(op: tf.Operation, mark: str) -> bool:
     return mark in op.node_def.attr or f".{mark}" in op.name
 
 
-def may_be_stored_narrow(x: tf.Tensor) -> bool:
-    count = x.shape.num_elements()
-    return count is None or count >= FEWEST_STORED_NARROW or x.op.type == "TensorListPopBack"
-
-
 Reading = Callable[[Bounds], Bounds]
 
 
@@ -42,6 +37,7 @@ class Precision:
     narrow: Any
     stores: bool  # Activations, besides rounding the operands of white ops.
     is_inner: bool = False  # Then any value may be an activation.
+    hides_sizes: bool = False  # A rule's plain ops have the call's shapes, which the engine lacks.
 
     @staticmethod
     def of(options: dict[str, Any]) -> Precision | None:
@@ -57,11 +53,18 @@ class Precision:
         other = self.rounded(x)
         return Bounds.hull(x.value, x.low, x.high, other.low, other.high)
 
+    def may_be_stored_narrow(self, x: tf.Tensor) -> bool:
+        count = None if self.hides_sizes else x.shape.num_elements()
+        return count is None or count >= FEWEST_STORED_NARROW or x.op.type == "TensorListPopBack"
+
     def inside(self, op: tf.Operation) -> Precision | None:
         """That of the node's functions, or of its plain ops."""
         is_kept = has_mark(op, "_keep_dtype") or has_mark(op, "_optimizer")
         stays = "_without_npu_compile" in op.node_def.attr
-        return None if is_kept or stays else replace(self, is_inner=True)
+        hides = bool(HOLD_PRODUCTS.match(op.type)) and not all(
+            x.shape.is_fully_defined() for x in op.inputs
+        )
+        return None if is_kept or stays else replace(self, is_inner=True, hides_sizes=hides)
 
     def readings(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, dict[int, Reading]]:
         """What each node does to its float32 operands first. The nodes follow their inputs."""
@@ -78,6 +81,6 @@ class Precision:
                     continue
                 if is_white(op) and self.inside(op):
                     found[op][i] = self.rounded
-                elif self.stores and x.op in activations and may_be_stored_narrow(x):
+                elif self.stores and x.op in activations and self.may_be_stored_narrow(x):
                     found[op][i] = self.perhaps_rounded
         return found
