@@ -16,7 +16,7 @@ from tensorflow.python.framework.function_def_to_graph import function_def_to_gr
 from . import image_rules, sum_rules  # noqa: F401
 from .bounds import Bounds, epsilon, finite, is_float, wide
 from .list_rules import has_variants, on_variants
-from .precision import Precision
+from .precision import Precision, is_left
 from .program import array_of
 from .rules import RULES, Kernel, Undecidable, any_of, exact, need_certain_failure, need_exact
 
@@ -123,10 +123,6 @@ def live_ops(graph: Any) -> list[tf.Operation]:
             sources[op] = [*(tensor.op for tensor in op.inputs), *op.control_inputs]
             waiting += sources[op]
     return list(TopologicalSorter(sources).static_order())
-
-
-def is_left(op: tf.Operation) -> bool:
-    return "_without_npu_compile" in op.node_def.attr
 
 
 def is_tensorflows_own(op: tf.Operation, kernel: Kernel, inputs: list[Bounds]) -> bool:

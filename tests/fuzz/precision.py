@@ -25,6 +25,10 @@ def is_white(op: tf.Operation) -> bool:
     return bool(WHITE.match(op.type)) and len(op.inputs) > 1
 
 
+def is_left(op: tf.Operation) -> bool:
+    return "_without_npu_compile" in op.node_def.attr
+
+
 def has_mark(op: tf.Operation, mark: str) -> bool:
     return mark in op.node_def.attr or f".{mark}" in op.name
 
@@ -60,11 +64,10 @@ class Precision:
     def inside(self, op: tf.Operation) -> Precision | None:
         """That of the node's functions, or of its plain ops."""
         is_kept = has_mark(op, "_keep_dtype") or has_mark(op, "_optimizer")
-        stays = "_without_npu_compile" in op.node_def.attr
         hides = bool(HOLD_PRODUCTS.match(op.type)) and not all(
             x.shape.is_fully_defined() for x in op.inputs
         )
-        return None if is_kept or stays else replace(self, is_inner=True, hides_sizes=hides)
+        return None if is_kept or is_left(op) else replace(self, is_inner=True, hides_sizes=hides)
 
     def readings(self, ops: Sequence[tf.Operation]) -> dict[tf.Operation, dict[int, Reading]]:
         """What each node does to its float32 operands first. The nodes follow their inputs."""
