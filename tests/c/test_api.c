@@ -190,7 +190,7 @@ static void test_options(mem_arena *arena)
     CHECK(!sw_take_warning(&failure), "%s", failure.message);
 }
 
-enum { WIDTH = 256 };
+enum { WIDTH = 256, MOST_ROWS = 90 };
 
 /* y = x · w, where the variable w starts as all ones. */
 static sw_graph *product(mem_arena *arena)
@@ -211,14 +211,13 @@ static sw_graph *product(mem_arena *arena)
 /* The last element of a product with that many rows of x, which starts with 1; or -1. */
 static float multiply(sw_session *s, int64_t id, int rows)
 {
-    float *x = calloc((size_t)rows * WIDTH, sizeof *x), last = -1;
+    static float all_rows[MOST_ROWS][WIDTH] = {[MOST_ROWS - 1] = {1}};
+    float *x = all_rows[MOST_ROWS - rows], last = -1;
     sw_tensor y;
 
-    x[(ptrdiff_t)(rows - 1) * WIDTH] = 1;
     if (run_on(s, id, (sw_tensor){"x", SW_FLOAT32, 2, {rows, WIDTH}, x}, &y) == SW_OK && y.data)
         last = ((const float *)y.data)[rows * WIDTH - 1];
     sw_tensor_release(&y);
-    free(x);
     return last;
 }
 
@@ -308,20 +307,24 @@ enum { THREADS = 4, STEPS = 50 };
 typedef struct {
     sw_session *session;
     int64_t counter, product;
-    atomic_int wrong, steps;
+    atomic_int started, wrong, steps;
     atomic_bool goes_on;
 } crowd;
 
+/* AddressSanitizer's heap stays locked in the child if a thread is in it during a fork. So the
+ * forks wait until all have started, and they use the heap only inside calls, which a fork awaits.
+ */
 static void *take_steps(void *state)
 {
     crowd *c = state;
     sw_tensor y;
 
+    c->started++;
     for (int i = 0; i < STEPS || c->goes_on; i++) {
         c->wrong += run_on(c->session, c->counter, VECTOR("x", 2), &y) != SW_OK;
         c->steps++;
         sw_tensor_release(&y);
-        c->wrong += multiply(c->session, c->product, 1 + i * 7 % 90) != 1;
+        c->wrong += multiply(c->session, c->product, 1 + i * 7 % MOST_ROWS) != 1;
     }
     return NULL;
 }
@@ -336,6 +339,7 @@ static bool crowd_works(crowd *c, void (*meanwhile)(crowd *c))
         return false;
     c->steps = (int)*(const float *)steps.data;
     sw_tensor_release(&steps);
+    c->started = 0;
     c->goes_on = true;
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, take_steps, c);
@@ -360,7 +364,7 @@ static void fork_often(crowd *c)
 {
     for (int i = 0; i < 3; i++) {
         int status = -1;
-        for (int seen = c->steps; c->steps < seen + THREADS;)
+        for (int seen = c->steps; c->started < THREADS || c->steps < seen + THREADS;)
             sched_yield();
 
         pid_t child = fork();
