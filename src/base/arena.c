@@ -144,6 +144,19 @@ void mem_arena_free(mem_arena *arena)
         mem_trim_heap();
 }
 
+static void free_inner(void *arena)
+{
+    mem_arena_free(arena);
+}
+
+mem_arena *mem_arena_within(mem_arena *outer)
+{
+    mem_arena *inner = MEM_NEW(outer, mem_arena, 1);
+
+    mem_on_free(outer, free_inner, inner);
+    return inner;
+}
+
 void *mem_grow(mem_arena *arena, void *items, int count, int *capacity, size_t size)
 {
     if (count < *capacity)

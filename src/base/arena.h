@@ -30,6 +30,9 @@ char *mem_format(mem_arena *arena, const char *format, ...) BASE_PRINTF(2);
 /* Calls release(object) when the arena is freed, last first; or at once, if this call raises. */
 void mem_on_free(mem_arena *arena, void (*release)(void *object), void *object);
 
+/* An arena that may be freed early, and is at the latest with the outer one. */
+mem_arena *mem_arena_within(mem_arena *outer);
+
 /* Leaves the arena empty and usable. */
 void mem_arena_free(mem_arena *arena);
 

@@ -29,11 +29,6 @@ typedef struct {
     bool has_overrun;
 } compilation;
 
-static void free_arena(void *arena)
-{
-    mem_arena_free(arena);
-}
-
 static void clear_cache(void *cache)
 {
     runtime_cache_clear(cache);
@@ -88,8 +83,7 @@ static void compile(void *state)
     pass_options options = c->graph->passes;
 
     check_dtypes(c->prepared, c->call, c->graph->name);
-    mem_arena *scratch = MEM_NEW(lasting, mem_arena, 1);
-    mem_on_free(lasting, free_arena, scratch);
+    mem_arena *scratch = mem_arena_within(lasting);
     c->scratch = scratch;
     c->context = ir_context_new(scratch, lasting);
     c->context->inputs = c->call->inputs;

@@ -3,11 +3,6 @@
 #include "kernel/elementwise.h"
 #include "passes/schedule/nest.h"
 
-static mem_arena *scratch(const nest_addresses *a)
-{
-    return a->g->context->scratch;
-}
-
 const sym *nest_variable(const nest_addresses *a, int loop)
 {
     return sym_variable(loop, a->loops[loop].extent);
@@ -15,7 +10,7 @@ const sym *nest_variable(const nest_addresses *a, int loop)
 
 const sym *nest_data_index(nest_addresses *a, vir_ref value, const sym *limit)
 {
-    VEC_PUSH(scratch(a), &a->data, value);
+    VEC_PUSH(a->arena, &a->data, value);
     return sym_variable(KERNEL_MAX_LOOPS + a->data.count - 1, limit);
 }
 
@@ -27,7 +22,7 @@ int nest_argument(nest_addresses *a, kernel_arg arg)
            (a->args.at[i].buffer != arg.buffer || a->args.at[i].size != arg.size))
         i++;
     if (i == a->args.count)
-        VEC_PUSH(scratch(a), &a->args, arg);
+        VEC_PUSH(a->arena, &a->args, arg);
     return i;
 }
 
@@ -43,7 +38,7 @@ vir_ref nest_tile_word(const nest_addresses *a, int word)
 
 static void note_access(nest_addresses *a, int buffer, const sym *position, int size)
 {
-    VEC_PUSH(scratch(a), &a->accesses, (kernel_access){buffer, size, position});
+    VEC_PUSH(a->arena, &a->accesses, (kernel_access){buffer, size, position});
 }
 
 vir_ref nest_buffer(nest_addresses *a, int buffer, const sym *position, ir_dtype dtype)
@@ -124,7 +119,7 @@ static vir_ref evaluate(nest_addresses *a, const sym *s, vir_type type)
 /* Adds the terms to `sum`, those of outer loops first, so that partial sums leave inner loops. */
 static vir_ref add_terms(nest_addresses *a, vir_ref sum, const sym *s, vir_type type)
 {
-    bool *done = MEM_NEW(scratch(a), bool, s->term_count);
+    bool *done = MEM_NEW(a->arena, bool, s->term_count);
 
     for (int count = 0; count < s->term_count; count++) {
         int next = -1;
@@ -288,7 +283,7 @@ static bool turn(nest_addresses *a, int buffer, const sym *position, int size)
     operand.offset = size_argument(a, sym_times(offset, size));
     for (int loop = 0; loop < a->loop_count; loop++)
         operand.stride[loop] = size_argument(a, sym_times(strides[loop], size));
-    VEC_PUSH(scratch(a), &a->turned, operand);
+    VEC_PUSH(a->arena, &a->turned, operand);
     return true;
 }
 

@@ -12,6 +12,7 @@ enum { SHORTEST_TURNED_SIDE = 8 };
 enum { FEW_WEIGHTS = 9, WORKING_REGISTERS = 7, MOST_HELD_WEIGHTS = 128, LANES_IN_LINE = 16 };
 
 typedef struct {
+    mem_arena *arena;
     nest_values values;
     const ir_graph *body;
     const ir_node *reduce, *contract; /* One of the body's, or NULL. */
@@ -36,7 +37,7 @@ static void study_body(generator *s)
 {
     const ir_nodes *nodes = &s->body->nodes;
 
-    s->phases = MEM_NEW(s->body->context->scratch, int, nodes->count);
+    s->phases = MEM_NEW(s->arena, int, nodes->count);
     s->streams = s->body->outputs.count;
     for (int id = 0; id < nodes->count; id++) {
         const ir_node *n = nodes->at[id];
@@ -214,7 +215,7 @@ static vir_op combining_op(const ir_node *reduce)
 static vir_ref start_sum(generator *s, const ir_node *reduce)
 {
     vir_builder *b = s->values.addresses.b;
-    void *element = MEM_NEW(s->body->context->scratch, int64_t, 1);
+    void *element = MEM_NEW(s->arena, int64_t, 1);
 
     ops_identity(ops_combiner(reduce), reduce->dtype, element);
 
@@ -228,7 +229,7 @@ static vir_ref start_sum(generator *s, const ir_node *reduce)
 static void start_phase(generator *s, int phase)
 {
     s->values.phase = phase;
-    s->values.known = (map){.arena = s->body->context->scratch};
+    s->values.known = (map){.arena = s->arena};
 }
 
 /* Does one step's stores, and gives its term of each sum. */
@@ -260,7 +261,7 @@ static void write_out_steps(generator *s, int phase, const ir_nodes *sums, int64
         return;
     }
 
-    vir_ref *later = MEM_NEW(s->body->context->scratch, vir_ref, sums->count);
+    vir_ref *later = MEM_NEW(s->arena, vir_ref, sums->count);
     write_out_steps(s, phase, sums, first, count / 2, terms);
     write_out_steps(s, phase, sums, first + count / 2, count - count / 2, later);
     for (int i = 0; i < sums->count; i++)
@@ -276,12 +277,12 @@ static void generate_phase(generator *s, int phase)
     for (int id = 0; id < s->body->nodes.count; id++) {
         const ir_node *n = s->body->nodes.at[id];
         if (ops_is(n, OP_REDUCE) && s->phases[id] == phase + 1) {
-            VEC_PUSH(s->body->context->scratch, &sums, n);
+            VEC_PUSH(s->arena, &sums, n);
             v->totals[id] = start_sum(s, n);
         }
     }
 
-    vir_ref *terms = MEM_NEW(s->body->context->scratch, vir_ref, sums.count);
+    vir_ref *terms = MEM_NEW(s->arena, vir_ref, sums.count);
     if (s->holds_weights) {
         write_out_steps(s, phase, &sums, 0, v->row_length->low, terms);
         for (int i = 0; i < sums.count; i++) {
@@ -316,19 +317,19 @@ static vir_ref load_product(generator *s)
 static void start_attempt(generator *s)
 {
     nest_values *v = &s->values;
-    mem_arena *arena = s->body->context->scratch;
 
     choose_box(s);
     v->addresses = (nest_addresses){s->body,
-                                    vir_begin(arena),
+                                    vir_begin(s->arena),
                                     s->loops,
                                     s->loop_count,
                                     choose_vector_loop(s),
+                                    .arena = s->arena,
                                     .turned_loop = s->turned_loop,
                                     .is_epilogue = s->contract != NULL,
                                     .split_loop = -1,
                                     .transposed_loop = -1};
-    v->first_phase = MEM_NEW(arena, int, s->body->nodes.count);
+    v->first_phase = MEM_NEW(s->arena, int, s->body->nodes.count);
     v->wants_slots = false;
     v->step = role_index(s, NEST_OUTER);
     if (!s->reduce)
@@ -433,7 +434,7 @@ static void jam_windows(const generator *s, vir_program *program, kernel_nest *n
     if (s->sum_count > 1 || !(convolves || is_windows(terms)))
         return;
 
-    int64_t length = nest_jam(s->body->context->scratch, program, registers / 2 - 1,
+    int64_t length = nest_jam(s->arena, program, registers / 2 - 1,
                               s->loops[s->tile_loops - 2].extent, convolves);
     if (!length)
         return;
@@ -492,11 +493,10 @@ static void describe(const generator *s, const vir_program *program, kernel_nest
     }
 }
 
-vir_program nest_generate(const nest_group *group, kernel_nest *nest)
+vir_program nest_generate(mem_arena *arena, const nest_group *group, kernel_nest *nest)
 {
     const ir_attr *sizes = ir_need_attr(group->fused, "domain", IR_ATTR_SIZES);
-    mem_arena *arena = group->body->context->scratch;
-    generator s = {.values.group = group, .body = group->body, .turned_loop = -1};
+    generator s = {arena, .values.group = group, .body = group->body, .turned_loop = -1};
     ir_shape domain = {0};
 
     for (int i = 0; i < sizes->count; i++)

@@ -38,8 +38,9 @@ typedef struct {
     const kernel_target *target;
 } nest_group;
 
-/* Fills the nest's box, arguments and costs, and returns its vector program. */
-vir_program nest_generate(const nest_group *group, kernel_nest *nest);
+/* Fills the nest's box, arguments and costs, and returns its vector program. That and all the
+ * drafts of it lie in the arena, which the nest does not need. */
+vir_program nest_generate(mem_arena *arena, const nest_group *group, kernel_nest *nest);
 
 /* The rest is shared by the files that generate. */
 
@@ -59,7 +60,8 @@ typedef struct {
     int loop_count;
     int vector_loop;                    /* Its number, or -1. */
     vir_ref counters[KERNEL_MAX_LOOPS]; /* Of the open plain loops. */
-    VEC(vir_ref) data;                  /* The values of the variables that nest_data_index made. */
+    mem_arena *arena;
+    VEC(vir_ref) data; /* The values of the variables that nest_data_index made. */
     VEC(kernel_arg) args;
     VEC(kernel_access) accesses;
 

@@ -10,6 +10,7 @@ typedef struct {
     const ir_graph *g;
     const pass_options *options;
     mem_arena *scratch, *lasting;
+    mem_arena *drafts; /* Of one nest's program. They are many times its size. */
     VEC(kernel_buffer) buffers;
     nest_place *places;  /* By id. */
     nest_place **writes; /* By a fused node's id: the places of its results. */
@@ -235,7 +236,9 @@ static vir_program plan_nest(planner *p, const ir_node *fused, kernel_nest *nest
     if (strcmp(kind, "routine") == 0)
         plan_routine(p, &group, body->outputs.at[0], nest);
     else if (body->outputs.count > 1 || body->outputs.at[0] != contract)
-        program = nest_generate(&group, nest);
+        program = nest_generate(p->drafts, &group, nest);
+    program.at = mem_copy(p->scratch, program.at, (size_t)program.count * sizeof *program.at);
+    mem_arena_free(p->drafts);
     if (contract)
         plan_gemm(p, &group, contract, nest);
     if (ir_find_attr(fused, "chain"))
@@ -259,6 +262,7 @@ kernel_program *pass_schedule(const ir_graph *g, const pass_options *options, vi
                  options,
                  scratch,
                  lasting,
+                 mem_arena_within(scratch),
                  .places = MEM_NEW(scratch, nest_place, g->nodes.count),
                  .writes = MEM_NEW(scratch, nest_place *, g->nodes.count)};
     kernel_program *program = MEM_NEW(lasting, kernel_program, 1);

@@ -68,9 +68,9 @@ void nest_note_transfer(nest_addresses *a, nest_transfer transfer, bool stores)
     if (!a->is_epilogue)
         return;
     if (stores)
-        VEC_PUSH(a->g->context->scratch, &a->stores, transfer);
+        VEC_PUSH(a->arena, &a->stores, transfer);
     else
-        VEC_PUSH(a->g->context->scratch, &a->loads, transfer);
+        VEC_PUSH(a->arena, &a->loads, transfer);
     if (a->streams.count < KERNEL_MAX_STREAMS && find_form(a, transfer.position, &form) &&
         form.row->high > 0)
         a->streams.at[a->streams.count++] =
