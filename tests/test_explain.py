@@ -1,6 +1,7 @@
 """`spotweld.explain`, and the perf map."""
 
 import html.parser
+import importlib
 import inspect
 import os
 import re
@@ -107,6 +108,20 @@ def test_loops_and_shapes_that_depend_on_data(sw):
     assert line_with(function, "tanh") in tanh["nodes"][0]["source"]
     assert "it is in a loop" in str(report)
     assert "a shape depends on the values of boolean_mask/" in str(report)
+
+
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_a_built_in_layer_has_its_line_in_keras(sw, package):
+    keras = importlib.import_module(package)
+
+    def activation(x):
+        return tf.tanh(x)
+
+    model = keras.Sequential([keras.layers.Dense(4, activation)])
+    model(X)
+    sources = {n["op"]: n["source"] for k in sw.explain(model, X).kernels for n in k["nodes"]}
+    assert line_with(activation, "tanh") in sources["Tanh"]
+    assert re.match(rf"{package}/src/layers/core/dense.py:\d+: .*matmul", sources["MatMul"])
 
 
 def test_a_fallback_has_its_reason():

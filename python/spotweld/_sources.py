@@ -10,13 +10,21 @@ import sys
 import sysconfig
 from typing import Any
 
-FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "spotweld")
 LONGEST_CODE = 100
+_UNSEEN, _KERAS, _LIBRARY, _USER = range(4)  # How much a line in such a file tells.
+_TRACER = os.path.join(os.path.dirname(__file__), "_trace.py")
+_INSTALLED = re.compile(r"^.*/(site|dist)-packages/")
+_KERAS_PLUMBING = re.compile(r"keras/src/(backend(?!.*trainer)|ops/|utils/)")
 _INLINED = re.compile(r"^\w+/_\d+/")  # What TensorFlow adds for a loop's or a branch's function.
 
 
 def _folder(path: str) -> str:
     return os.path.join(path, "")
+
+
+def _packages(*names: str) -> tuple[str, ...]:
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
+    return tuple(_folder(os.path.dirname(file)) for file in files if file)
 
 
 class Sources:
@@ -25,18 +33,19 @@ class Sources:
     def __init__(self, graph: Any) -> None:
         self._graph = graph
         self._ops: dict[Any, dict[str, Any]] = {}
-        files = (getattr(sys.modules.get(name), "__file__", None) for name in FRAMEWORKS)
-        self._frameworks = tuple(_folder(os.path.dirname(file)) for file in files if file)
+        self._keras = _packages("keras", "tf_keras")
+        self._frameworks = _packages("tensorflow", "spotweld")
         self._rank = functools.cache(self._rank_of)
         self._describe = functools.cache(_describe)
 
     def _rank_of(self, file: str) -> int:
-        """The user's own files count first, and then installed libraries other than frameworks."""
+        if file.startswith(self._keras):
+            return _UNSEEN if _KERAS_PLUMBING.search(file) else _KERAS
         if file.startswith((*self._frameworks, "<frozen")) or "__autograph_generated" in file:
-            return 0
-        if "site-packages" in file or "dist-packages" in file:
-            return 1
-        return 0 if file.startswith(_folder(sysconfig.get_path("stdlib"))) else 2
+            return _UNSEEN
+        if _INSTALLED.match(file):
+            return _LIBRARY
+        return _UNSEEN if file.startswith(_folder(sysconfig.get_path("stdlib"))) else _USER
 
     def _ops_of(self, graph: Any) -> dict[str, Any]:
         if graph not in self._ops:
@@ -72,12 +81,12 @@ class Sources:
         """As "model.py:12: y = tf.exp(x)", or empty."""
         op = self._find_anywhere(name)
         frames = (op and op.traceback) or ()
-        best, best_rank = None, 0
+        best, best_rank = None, _UNSEEN
         for depth in reversed(range(len(frames))):
             frame = frames[depth]
             if (rank := self._rank(frame.filename)) > best_rank:
                 best, best_rank = frame, rank
-            if best_rank > 1:
+            if best_rank == _USER or frame.filename == _TRACER:  # Beyond it is the call of explain.
                 break
         return self._describe(best.filename, best.lineno) if best else ""
 
@@ -86,4 +95,5 @@ def _describe(file: str, line: int) -> str:
     code = linecache.getline(file, line).strip()
     if len(code) > LONGEST_CODE:
         code = code[:LONGEST_CODE] + "..."
-    return f"{file.removeprefix(_folder(os.getcwd()))}:{line}" + (f": {code}" if code else "")
+    shown = _INSTALLED.sub("", file).removeprefix(_folder(os.getcwd()))
+    return f"{shown}:{line}" + (f": {code}" if code else "")
