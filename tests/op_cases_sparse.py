@@ -204,6 +204,12 @@ def sparse_segments_grad_corners(d):
     yield Call(d.whole(3), [0], [3], 4).fails("3 is not in [0, 3)")
 
 
+@corners("SparseSegmentSumGrad SparseSegmentMeanGrad SparseSegmentSqrtNGrad")
+def sparse_segments_grad_without_indices(d):
+    none = np.int32([])
+    yield Call(d.whole(3, 2), none, none, 4).like(lambda x, *_: tf.zeros([4, 2], x.dtype))
+
+
 @cases("ListDiff")
 def difference(d):
     x = d.of(np.arange(3 * d.n) % 9)

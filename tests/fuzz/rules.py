@@ -52,7 +52,10 @@ class Kernel:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         if self.is_convolution():
             return self.convolve(arrays)
-        return self.run(list(map(tensor_of, arrays)))
+        results = self.run(list(map(tensor_of, arrays)))
+        if self.op.startswith("SparseSegment") and "Grad" in self.op and not arrays[1].size:
+            return list(map(np.zeros_like, results))  # Without indices, eager writes nothing.
+        return results
 
     def is_convolution(self) -> bool:
         return self.op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")) or self.op == "Conv"

@@ -129,7 +129,6 @@ def sparse_segments(b: Builder, op: str) -> None:
 def sparse_segments_grad(b: Builder, op: str) -> None:
     x, length, rows = b.pick(FLOATS, least=1), b.dim(), b.dim()
     need(b.fits((length, *x.shape[1:])) and b.fits((rows, *x.shape[1:])))
-    need(min(length) > 0)  # Without indices, eager leaves the result uninitialized.
     given = x, b.indices((length,), rows), rising(b, length, x.shape[0]), b.size(rows)
     b.raw(op, **dict(zip(input_names(op), given, strict=True)))
 
