@@ -22,6 +22,9 @@ CASES = {
         x0=ramp(19, dtype=ml_dtypes.bfloat16),
         x1=np.full(19, np.nan, ml_dtypes.bfloat16),
     ),
+    "a float64 power is right where eager's loses digits": program_of(
+        "x0 ** x1", x0=np.full(16, 2.7372878219060186), x1=np.full(16, -100.0)
+    ),
     "a float16 mean is rounded once": program_of(
         "tf.reduce_mean(x0)",
         x0=np.array([1.801, 0.267, -1.761, 1.914, -1.627, -0.0662], np.float16),

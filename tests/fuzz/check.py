@@ -31,6 +31,7 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
 CARRIERS = re.compile("Placeholder|Variable|FakeParam")
+ON_LISTS = re.compile("List|Optional|^AddN$|^ZerosLike$")
 CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
 
 
@@ -67,6 +68,9 @@ def watching_ops() -> Iterator[set[str]]:
 def difference(expected: Expected, outcome: Outcome) -> tuple[str, str] | None:
     if isinstance(outcome, Exception):
         if type(outcome) is expected:
+            return None
+        # Only a truncated remainder by zero raises that, and hides a later fault of the call.
+        if expected is tf.errors.InternalError and "incompatible shapes" in outcome.message:
             return None
         return f"unexpected {type(outcome).__name__}", outcome.message
     if isinstance(expected, type):
@@ -230,7 +234,7 @@ class Trial:
         if not any(lacked):
             return share
         # A gradient has brought in an op that keeps its loop or branch outside, with their lists.
-        return frozenset(op for op in share - CONTROL_FLOW if not re.search("List|Optional", op))
+        return frozenset(op for op in share - CONTROL_FLOW if not ON_LISTS.search(op))
 
     def check_one(self, setting: Setting, before: list[Outcome]) -> tuple[str, str] | None:
         """Replaces the outcomes of the setting before with its own."""

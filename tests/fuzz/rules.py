@@ -224,10 +224,11 @@ def maps(
     either_zero: bool = False,
     unspecified: Term | None = None,
     turns: bool = True,
+    ufunc: np.ufunc | None = None,
 ) -> list[Bounds]:
     """An elementwise op, monotone on each side of zero unless it `jumps`, or has a second
     derivative of up to `bend`. It may be off by `ulps` of its result, or of `scale` if larger.
-    Unless it `turns`, zero is a point like any other."""
+    Unless it `turns`, zero is a point like any other. A `ufunc` gives its true float64 values."""
     [y] = results
     lost = any_of([x.uncertain if jumps or not is_float(x.dtype) else x.unknown for x in inputs])
     points = list(itertools.product(*(landmarks(x, turns) for x in inputs)))
@@ -235,6 +236,8 @@ def maps(
     is_inexact = ulps and is_float(y.dtype)
     if is_inexact and y.dtype != np.float64:  # Eager's own error is no fault of the engine's.
         samples += [kernel.precisely(*point)[0] for point in points]
+    elif is_inexact and ufunc:
+        samples += [ufunc(*point, dtype=np.longdouble).astype(y.dtype) for point in points]
     bounds = Bounds.hull(y, *samples)
     if is_inexact or (bend and samples and is_float(y.dtype)):
         size = np.maximum(*(abs(finite(e)) for e in (bounds.low, bounds.high)))
@@ -333,7 +336,7 @@ def divides(
 
 def raises_to(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     base, exponent = inputs
-    [bounds] = divides(kernel, inputs, results, ulps=8)
+    [bounds] = divides(kernel, inputs, results, ulps=8, ufunc=np.power)
     return [bounds.unknown_where(exponent.uncertain & ~(base.low > 0))]
 
 
