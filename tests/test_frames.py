@@ -169,6 +169,19 @@ def test_lists_never_cross_a_boundary(sw):
     assert not run.left & {"Tanh", "TanhGrad"}
 
 
+@pytest.mark.parametrize("is_seed", [False, True])
+def test_a_loop_waits_for_what_its_gradient_waits_for(sw, is_seed):
+    def fn(x, n):
+        late = foreign(tf.sin(x))
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = loop(x, n)
+        slope = tape.gradient(y, x, late if is_seed else None)
+        return y, slope * late
+
+    assert not check(fn, (X, 3), (X, 0)).ops["LoopCond"]
+
+
 def test_a_list_that_is_returned_stays_in_tensorflow(sw):
     fn = tf.function(lambda x: tf.TensorArray(tf.float32, 2).unstack(x * 2.0).flow)
     rows = tf.raw_ops.TensorListStack(

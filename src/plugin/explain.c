@@ -116,7 +116,7 @@ static const char *why_left(const plugin_node *n)
     if (n->why)
         return n->why;
     if (n->role == ROLE_OUTSIDE)
-        return "it is constant, or shares a tensor list with a node that stays in TensorFlow";
+        return "it is constant, or its tensor list would cross a cluster's boundary";
     return "it has too little work around it to pay for a cluster; see min_nodes";
 }
 

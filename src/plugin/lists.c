@@ -57,7 +57,8 @@ void plugin_leave_lists(plugin_survey *s, const map *left)
             s->nodes[i].role = ROLE_OUTSIDE;
 }
 
-bool plugin_find_cut_lists(const plugin_survey *s, map *left)
+/* For each node, whether its group lies on both sides of a boundary. NULL if none does. */
+static const bool *find_cut(const plugin_survey *s)
 {
     const int *groups = find_groups(s);
     bool *is_cut = MEM_NEW(s->arena, bool, s->count), any = false;
@@ -65,12 +66,30 @@ bool plugin_find_cut_lists(const plugin_survey *s, map *left)
     for (int i = 0; i < s->count; i++)
         if (groups[i] != NO_GROUP && s->nodes[i].cluster != s->nodes[groups[i]].cluster)
             any = is_cut[groups[i]] = true;
-    for (int i = 0; any && i < s->count; i++) {
+    for (int i = 0; i < s->count; i++)
+        is_cut[i] = groups[i] != NO_GROUP && is_cut[groups[i]];
+    return any ? is_cut : NULL;
+}
+
+bool plugin_partition_with_lists(plugin_survey *s, map *left)
+{
+    plugin_partition(s);
+
+    const bool *is_cut = find_cut(s);
+    if (!is_cut)
+        return false;
+
+    /* A group may only have begun too early, before something that its later nodes wait for. */
+    for (int i = 0; i < s->count; i++)
+        s->nodes[i].is_late = is_cut[i];
+    plugin_partition(s);
+    is_cut = find_cut(s);
+    for (int i = 0; is_cut && i < s->count; i++) {
         const char *name = s->nodes[i].def->name;
-        if (groups[i] != NO_GROUP && is_cut[groups[i]]) {
+        if (is_cut[i]) {
             *map_slot(left, name, strlen(name)) = left;
             s->nodes[i].cluster = NULL;
         }
     }
-    return any;
+    return is_cut != NULL;
 }

@@ -25,9 +25,10 @@ typedef struct {
 typedef struct {
     plugin_survey *s;
     step *steps;
-    plugin_ints outside, played;
+    plugin_ints outside, late, played;
     VEC(colour *) waiting, waves;
     colour *current;
+    bool is_late;    /* The late nodes have been let in. */
     int *written_at; /* For each variable, the time of the last wave that wrote it. */
 } player;
 
@@ -76,6 +77,10 @@ static void enqueue(player *p, int node)
 {
     colour *c = p->steps[node].colour;
 
+    if (c && p->s->nodes[node].is_late && !p->is_late) {
+        VEC_PUSH(p->s->arena, &p->late, node);
+        return;
+    }
     /* A relay joins a wave only so as not to end it. */
     if (!c || (p->s->nodes[node].role == ROLE_RELAY && c != p->current)) {
         VEC_PUSH(p->s->arena, &p->outside, node);
@@ -181,11 +186,8 @@ static void play_wave(player *p)
     p->current = NULL;
 }
 
-static void play_graph(player *p)
+static void play_ready(player *p)
 {
-    for (int i = 0; i < p->s->count; i++)
-        if (!p->steps[p->s->order.at[i]].pending)
-            enqueue(p, p->s->order.at[i]);
     while (p->outside.count || p->waiting.count) {
         if (p->outside.count)
             play(p, p->outside.at[--p->outside.count], 2 * p->waves.count);
@@ -194,8 +196,22 @@ static void play_graph(player *p)
     }
 }
 
+static void play_graph(player *p)
+{
+    for (int i = 0; i < p->s->count; i++)
+        if (!p->steps[p->s->order.at[i]].pending)
+            enqueue(p, p->s->order.at[i]);
+    play_ready(p);
+    p->is_late = true;
+    for (int i = 0; i < p->late.count; i++)
+        enqueue(p, p->late.at[i]);
+    play_ready(p);
+}
+
 static bool can_sink(const plugin_survey *s, const plugin_node *n)
 {
+    if (n->is_late)
+        return false;
     for (int i = 0; n->role == ROLE_COMPUTE && i < n->def->input_count; i++)
         if (plugin_variable_of(s, n->def->in[i]))
             return false; /* A ref. */
@@ -263,8 +279,10 @@ void plugin_partition(plugin_survey *s)
 
     p.steps = MEM_NEW(s->arena, step, s->count + s->frame_count);
     p.written_at = MEM_NEW(s->arena, int, s->variables.count);
+    s->clusters.count = 0;
     for (int i = 0; i < s->count; i++) {
         int node = s->order.at[i];
+        s->nodes[node].cluster = NULL;
         p.steps[node].time = -1;
         if (s->nodes[node].role >= ROLE_RELAY)
             p.steps[node].colour = colour_of(s->arena, &colours, &s->nodes[node]);

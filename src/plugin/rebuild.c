@@ -57,9 +57,8 @@ plugin_survey *plugin_plan(const plugin_survey *blank)
         }
         plugin_leave_constants(s);
         plugin_leave_lists(s, is_last ? NULL : &left);
-        plugin_partition(s);
 
-        bool is_cut = plugin_find_cut_lists(s, &left);
+        bool is_cut = plugin_partition_with_lists(s, &left);
         if (is_last || !(find_strays(s, &left) || is_cut))
             return s;
         start.properties = s->properties;

@@ -36,8 +36,8 @@ void plugin_set_eager_context(void *context);
  * to run, or with one in `left`. With a NULL set, all that touch a list. */
 void plugin_leave_lists(plugin_survey *s, const map *left);
 
-/* After it: adds to `left` the nodes whose lists cross a boundary. Returns whether any does. */
-bool plugin_find_cut_lists(const plugin_survey *s, map *left);
+/* Partitions. Adds to `left` the nodes whose lists cross a boundary; returns whether any does. */
+bool plugin_partition_with_lists(plugin_survey *s, map *left);
 
 /* A graph in the making: the nodes of the surveyed one but for those dropped, and new ones. */
 typedef struct {

@@ -78,6 +78,7 @@ typedef struct {
     plugin_variable *variable; /* Of a node that makes a handle or a ref. */
     bool replaces;             /* An AssignAdd or AssignSub that may assign the whole value. */
     bool writes_rows;          /* Outside the clusters, by the kernel of row_writes.h. */
+    bool is_late;              /* No cluster takes it while any other node can run. */
     plugin_role role;
     const char *why; /* For the user: why roles.c has left it outside. */
     tf_support support;
