@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from .bounds import Bounds
+from .kernels import Kernel, Undecidable
 from .oracle import Function, first_failure
 from .prelude import plain
-from .rules import RULES, Kernel, Undecidable, need_exact
+from .rules import RULES, need_exact
 
 
 def plain_cell(x, h, c, w, b, forget_bias=1.0):

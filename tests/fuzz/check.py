@@ -20,10 +20,10 @@ import spotweld
 from . import cell_rules  # noqa: F401
 from .bounds import is_nan, order
 from .engine import REAL_MACHINE, taken_ops
+from .kernels import Undecidable
 from .oracle import FUNCTIONS, Expected, Oracle
 from .prelude import imagine
 from .program import ARGUMENT, REFUSALS, VARIABLE, Program, array_of
-from .rules import Undecidable
 from .settings import ENABLED, FUNCTION, Setting
 
 Outcome = list[np.ndarray] | tf.errors.OpError
@@ -31,7 +31,8 @@ Outcome = list[np.ndarray] | tf.errors.OpError
 # What only carries values or order to and from the nodes that compute.
 PLUMBING = {"Const", "NoOp", "Identity", "IdentityN"}
 CARRIERS = re.compile("Placeholder|Variable|FakeParam")
-ON_LISTS = re.compile("List|Optional|^AddN$|^ZerosLike$")
+ON_LISTS = re.compile("List|Optional")
+ALSO_ON_LISTS = {op: f"{op}OfLists" for op in ("AddN", "ZerosLike")}
 CONTROL_FLOW = {"Switch", "_SwitchN", "BlockLSTM", "BlockLSTMGrad", *FUNCTIONS}
 
 
@@ -45,10 +46,13 @@ class Fault:
         return f"{self.kind} with {self.settings[-1]}: {self.detail}"
 
 
-def op_types(graphs: Iterable[Any]) -> set[str]:
+def op_types(graphs: Iterable[Any]) -> Iterator[str]:
     """With those that oneDNN has renamed under both names."""
-    ops = {node.op for graph in graphs for node in graph.node}
-    return ops | {re.sub("^_Mkl(Native)?", "", op) for op in ops}
+    for node in (node for graph in graphs for node in graph.node):
+        if node.op in ALSO_ON_LISTS and node.attr["T"].type == tf.variant.as_datatype_enum:
+            yield ALSO_ON_LISTS[node.op]
+        else:
+            yield from (node.op, re.sub("^_Mkl(Native)?", "", node.op))
 
 
 @contextmanager
@@ -229,7 +233,7 @@ class Trial:
         """The op types that TensorFlow must not run."""
         if self.leaves_nodes:
             return frozenset()
-        share = (taken_ops() | CONTROL_FLOW) - PLUMBING
+        share = (taken_ops() | CONTROL_FLOW | set(ALSO_ON_LISTS.values())) - PLUMBING
         lacked = (op for op in self.ops.keys() - share - PLUMBING if not CARRIERS.search(op))
         if not any(lacked):
             return share

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .bounds import Bounds, epsilon, largest, tiniest, wide
-from .rules import FIRST, Kernel, Rule, define, moves, split
+from .kernels import Kernel
+from .rules import FIRST, Rule, define, moves, split
 from .sum_rules import eigen_moves, magnitude, radius, sums, wild
 
 define("SpaceToDepth DepthToSpace SpaceToBatch BatchToSpace SpaceToBatchND BatchToSpaceND", moves)

@@ -9,8 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from .bounds import Bounds
+from .kernels import Kernel, Undecidable
 from .program import array_of
-from .rules import Kernel, Undecidable, need_exact
+from .rules import need_exact
 
 # The inputs that become elements.
 ELEMENTS = {

@@ -15,10 +15,11 @@ from tensorflow.python.framework.function_def_to_graph import function_def_to_gr
 
 from . import image_rules, sum_rules  # noqa: F401
 from .bounds import Bounds, epsilon, finite, is_float, wide
+from .kernels import Kernel, Undecidable
 from .list_rules import has_variants, on_variants
 from .precision import Precision, is_left
 from .program import array_of
-from .rules import RULES, Kernel, Undecidable, any_of, exact, need_certain_failure, need_exact
+from .rules import RULES, any_of, exact, need_certain_failure, need_exact
 
 OPTIMIZER_ULPS = 32
 LARGEST_TAME_GRADIENT = 16

@@ -10,77 +10,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
 
 from .bounds import Bounds, epsilon, finite, is_float, is_nan, order, tiniest, wide
-from .precision import Precision
-from .prelude import plain
-from .program import array_of, tensor_of
-
-
-class Undecidable(Exception):
-    """Whether the call fails, or what shapes it gives, hangs on an uncertain value."""
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """An eager op with its attributes."""
-
-    op: str
-    attrs: dict[str, Any]
-    output_count: int
-    precision: Precision | None = None  # For a rule that follows the same work in plain ops.
-
-    def execute(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        if self.op.startswith("Xla"):
-            return [plain(self.op, self.attrs, *tensors)]
-        attrs = tuple(itertools.chain(*self.attrs.items())) or None
-        results = execute.execute(
-            self.op.encode(), self.output_count, list(tensors), attrs, context.context()
-        )
-        return list(results or ())
-
-    def run(self, tensors: Sequence[tf.Tensor]) -> list[np.ndarray]:
-        return [array_of(result) for result in self.execute(tensors)]
-
-    def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        if self.is_convolution():
-            return self.convolve(arrays)
-        results = self.run(list(map(tensor_of, arrays)))
-        if self.op.startswith("SparseSegment") and "Grad" in self.op and not arrays[1].size:
-            return list(map(np.zeros_like, results))  # Without indices, eager writes nothing.
-        return results
-
-    def is_convolution(self) -> bool:
-        return self.op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")) or self.op == "Conv"
-
-    def convolve(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """In float64, which oneDNN leaves alone: its kernels abort on bad sizes. TensorFlow's own
-        leave some gradients of empty tensors unwritten."""
-        if not all(array.size for array in arrays):
-            raise Undecidable
-        tensors = [tensor_of(wide(a) if is_float(a.dtype) else a) for a in arrays]
-        try:
-            return [y.astype(arrays[-1].dtype) for y in self.in_float64().run(tensors)]
-        except tf.errors.OpError as error:
-            x, w = (a.shape if is_float(a.dtype) else a.ravel().tolist() for a in arrays[:2])
-            if len(x) == len(w) > 2 and 0 < w[-2] < x[-1] and x[-1] % w[-2] == 0:
-                raise Undecidable from error  # Spotweld takes groups where the kernel does not.
-            raise
-
-    def in_float64(self) -> Kernel:
-        names = {"T", "Ta", "Tb", "Tout"} & set(self.attrs)
-        return replace(self, attrs=self.attrs | dict.fromkeys(names, tf.float64.as_datatype_enum))
-
-    def precisely(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        return self.in_float64()(*(wide(a) if is_float(a.dtype) else a for a in arrays))
-
+from .kernels import Kernel, Undecidable
 
 # Given the kernel, its inputs and eager's results.
 Rule = Callable[[Kernel, list[Bounds], list[np.ndarray]], list[Bounds]]
@@ -404,26 +341,11 @@ define("CheckNumerics CheckNumericsV2", checks_numerics)
 define("Assert", ignores_elements)
 
 
-def pooled_shape(kernel: Kernel, sizes: Sequence[int]) -> tuple[int, ...]:
-    taps = kernel.attrs["ksize"] if kernel.attrs["padding"] == b"VALID" else itertools.repeat(1)
-    return tuple((n - k) // step + 1 for n, k, step in zip(sizes, taps, kernel.attrs["strides"]))
-
-
 def need_certain_failure(kernel: Kernel, inputs: list[Bounds]) -> None:
-    """Raises if a right engine could disagree with eager on whether the op fails."""
-    op = kernel.op
-    if op.startswith("CheckNumerics"):
+    """Raises if whether the op fails hangs on an uncertain value."""
+    if kernel.op.startswith("CheckNumerics"):
         [x] = inputs
         if (x.uncertain & ~np.isfinite(x.width)).any():
             raise Undecidable
-    elif op.startswith("BlockLSTM") and not 0 <= inputs[0].value <= len(inputs[1].value):
-        raise Undecidable  # Older releases abort on that count of steps.
-    elif op.startswith("BlockLSTMGrad"):  # Eager crashes on a sequence or state that is too short.
-        _, x, cs, h, *others = (operand.value.shape for operand in inputs)
-        if cs != h or cs[:1] != x[1:2] or set(others[5:]) != {x[:1] + cs}:
-            raise Undecidable
-    elif op in ("AvgPoolGrad", "AvgPool3DGrad"):  # Eager may write past its result.
-        if inputs[1].value.shape != pooled_shape(kernel, inputs[0].value.ravel().tolist()):
-            raise Undecidable
-    elif op == "Assert":
+    elif kernel.op == "Assert":
         need_exact(inputs[:1])

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from .bounds import Bounds, epsilon, finite, is_float, is_nan, largest, tiniest, wide
-from .rules import ALL, FIRST, Kernel, Undecidable, any_of, define, maps, moves, need_exact, split
+from .kernels import Kernel, Undecidable
+from .rules import ALL, FIRST, any_of, define, maps, moves, need_exact, split
 
 GRID = 16  # Sums of multiples of 1 / GRID are exact while they are small.
 

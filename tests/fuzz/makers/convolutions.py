@@ -22,7 +22,9 @@ def convolution(b: Builder, op: str) -> None:
     need(all(min(dim) for dim in (*x.shape, outputs)))
 
     padding = b.choice(("SAME", "VALID"))
-    taps = [b.between(1, 4 if padding == "SAME" else min(*dim, 4)) for dim in image]
+    # oneDNN's gradient of a bfloat16 filter in 3D can crash if the filter overhangs the image.
+    overhangs = padding == "SAME" and (rank, x.dtype) != (3, tf.bfloat16)
+    taps = [b.between(1, 4 if overhangs else min(*dim, 4)) for dim in image]
     strides = [b.choice((1, 1, 2, 3)) for _ in image]
     convolve(b, op, x, outputs, padding, taps, strides[:1] * rank if is_depthwise else strides)
 

@@ -154,7 +154,9 @@ def from_ragged(b: Builder, op: str) -> None:
     else:
         kinds = ["ROW_SPLITS"]
         parts = [b.source(b.choice(INDICES), (tuple(n + 1 for n in rows),), splits, ARGUMENT)]
-    sizes = [b.size(b.dim()) if b.chance(0.3) else -1 for _ in range(2)] + [-1] * (x.rank - 1)
+    asked = [b.dim() if b.chance(0.3) else None for _ in range(2)]
+    need(b.fits((asked[0] or rows, asked[1] or x.shape[0], *x.shape[1:])))
+    sizes = [b.size(dim) if dim else -1 for dim in asked] + [-1] * (x.rank - 1)
     b.raw(
         op,
         shape=sizes if b.flag() else -1,
