@@ -117,6 +117,12 @@ CASES = {
         x0=ramp(4, 4, 63),
         declares=False,
     ),
+    "a window that just fails to fit gives no maxima": program_of(
+        "raw.MaxPool3D(input=x0, ksize=[1, 2, 3, 1, 1], strides=[1, 3, 1, 3, 1], padding='VALID')",
+        "raw.MaxPoolV2(input=x0[0], ksize=[1, 8, 1, 1], strides=[1, 3, 1, 1], padding='VALID')",
+        x0=ramp(2, 1, 4, 2, 2),
+        declares=False,
+    ),
     "a sum keeps its bits after a more general variant is compiled": program_of(
         "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
         x0=np.resize(

@@ -97,13 +97,34 @@ def run_lstm(kernel: Kernel, *arrays: np.ndarray) -> list[np.ndarray]:
     return kernel.as_it_is(*arrays)
 
 
+def pooled_shape(window: dict[str, Any], sizes: Sequence[int]) -> tuple[int, ...]:
+    """With C's division, so that a window which just fails to fit gives a size of zero."""
+    taps = window["ksize"] if window["padding"] == b"VALID" else itertools.repeat(1)
+    return tuple(int((n - k) / step + 1) for n, k, step in zip(sizes, taps, window["strides"]))
+
+
 def spread_means(kernel: Kernel, sizes: np.ndarray, dy: np.ndarray) -> list[np.ndarray]:
     """Eager may write past its result if the gradient has another shape than the pooling's."""
-    taps = kernel.attrs["ksize"] if kernel.attrs["padding"] == b"VALID" else itertools.repeat(1)
-    axes = zip(sizes.ravel().tolist(), taps, kernel.attrs["strides"])
-    if dy.shape != tuple((n - k) // step + 1 for n, k, step in axes):
+    if dy.shape != pooled_shape(kernel.attrs, sizes.ravel().tolist()):
         raise Undecidable
     return kernel.as_it_is(sizes, dy)
+
+
+def pool_maxima(kernel: Kernel, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Where no window fits, oneDNN's kernels raise an error that TensorFlow's own do not."""
+    x, window = arrays[0], kernel.attrs
+    if kernel.op.endswith("V2"):
+        window = window | {"ksize": arrays[-2].ravel(), "strides": arrays[-1].ravel()}
+    try:
+        return kernel.as_it_is(*arrays)
+    except tf.errors.InvalidArgumentError as error:
+        taps, steps = window["ksize"], window["strides"]
+        is_sound = x.ndim == len(taps) == len(steps) and min(*taps, *steps) > 0
+        if not (is_sound and window["padding"] == b"VALID") or min(pooled_shape(window, x.shape)):
+            raise
+        if "Grad" in kernel.op:
+            raise Undecidable from error
+        return [np.empty(pooled_shape(window, x.shape), x.dtype)]
 
 
 WORKAROUNDS: dict[str, Callable[..., list[np.ndarray]]] = {
@@ -111,4 +132,5 @@ WORKAROUNDS: dict[str, Callable[..., list[np.ndarray]]] = {
     "SparseSegment.*Grad.*": spread_segments,
     "BlockLSTM.*": run_lstm,
     "AvgPool(3D)?Grad": spread_means,
+    "MaxPool(3D)?(Grad)?(V2)?": pool_maxima,
 }
