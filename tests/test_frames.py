@@ -182,6 +182,21 @@ def test_a_loop_waits_for_what_its_gradient_waits_for(sw, is_seed):
     assert not check(fn, (X, 3), (X, 0)).ops["LoopCond"]
 
 
+@pytest.mark.parametrize("first_must_stay", [False, True])
+def test_a_loop_waits_for_another_that_waits(sw, first_must_stay):
+    def with_slope(x, n, make_seed):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = loop(x, n)
+        return y, tape.gradient(y, x, make_seed(y))
+
+    def fn(x, n):
+        first, slope = with_slope(x, n, lambda y: foreign(y if first_must_stay else tf.sin(x)))
+        return slope, *with_slope(x * 0.5, n, lambda _: first)
+
+    assert check(fn, (X, 3), (X, 0)).ops["LoopCond"] == 2 * first_must_stay
+
+
 def test_a_list_that_is_returned_stays_in_tensorflow(sw):
     fn = tf.function(lambda x: tf.TensorArray(tf.float32, 2).unstack(x * 2.0).flow)
     rows = tf.raw_ops.TensorListStack(

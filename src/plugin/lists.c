@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { NO_GROUP = -1 };
+enum { NO_GROUP = -1, MOST_DELAYS = 4 };
 
 static int root_of(int *groups, int node)
 {
@@ -71,19 +71,28 @@ static const bool *find_cut(const plugin_survey *s)
     return any ? is_cut : NULL;
 }
 
+/* A group that is cut may only have begun too early, before something that its later nodes wait
+ * for. Making it late can cut another, which waits for it. Returns whether any was not late yet. */
+static bool delay(plugin_survey *s, const bool *is_cut)
+{
+    bool any = false;
+
+    for (int i = 0; i < s->count; i++) {
+        any |= is_cut[i] && !s->nodes[i].is_late;
+        s->nodes[i].is_late |= is_cut[i];
+    }
+    return any;
+}
+
 bool plugin_partition_with_lists(plugin_survey *s, map *left)
 {
-    plugin_partition(s);
+    const bool *is_cut;
+    int delays = 0;
 
-    const bool *is_cut = find_cut(s);
-    if (!is_cut)
-        return false;
-
-    /* A group may only have begun too early, before something that its later nodes wait for. */
-    for (int i = 0; i < s->count; i++)
-        s->nodes[i].is_late = is_cut[i];
-    plugin_partition(s);
-    is_cut = find_cut(s);
+    do {
+        plugin_partition(s);
+        is_cut = find_cut(s);
+    } while (is_cut && delays++ < MOST_DELAYS && delay(s, is_cut));
     for (int i = 0; is_cut && i < s->count; i++) {
         const char *name = s->nodes[i].def->name;
         if (is_cut[i]) {
