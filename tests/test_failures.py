@@ -29,6 +29,33 @@ def test_an_error_names_the_node_and_the_next_call_works(sw, fn, bad):
     assert observe.run(traced, good).left == set()
 
 
+def asserted(i):
+    with tf.control_dependencies([tf.Assert(i[0] < 5, ["culprit", i])]):
+        return tf.identity(i)
+
+
+@pytest.mark.parametrize(
+    ("make_sizes", "bad"),
+    [
+        (lambda i: tf.gather([4, 3, 2], i, name="culprit"), [1, 7]),
+        (lambda i: tf.math.floordiv([3, 4], i, name="culprit"), [1, 0]),
+        (lambda i: tf.truncatemod([7, 4], i * 2 + [2, 3], name="culprit"), [-1, 1]),
+        (asserted, [7, 1]),
+    ],
+)
+def test_a_bad_value_is_named_before_the_shape_that_it_spoils(sw, make_sizes, bad):
+    def fn(x, i):
+        return tf.reshape(x, make_sizes(i)) * 2.0
+
+    x, bad = tf.ones(12), tf.constant(bad)
+    with pytest.raises(tf.errors.OpError) as eager:
+        fn(x, bad)
+    with pytest.raises(eager.type, match="culprit"):
+        tf.function(fn)(x, bad)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot reshape"):
+        tf.function(fn)(x, tf.constant([2, 2]))
+
+
 def test_an_error_leads_to_the_users_source(sw):
     def lookup(i):
         return tf.gather([1.0, 2.0], i, name="culprit")

@@ -120,6 +120,7 @@ typedef struct {
     sym_table *sizes;
     const ir_tensor *inputs; /* Of the run that caused the compilation, or NULL. */
     const unsigned *fixed;   /* For each of them, the dimensions to take as constants; or NULL. */
+    bool is_for_run;         /* Their elements are the user's, and not made up. */
     bool broadcast_at_run_time; /* Do not guard on which operand's dimension is 1. */
     const ir_node *wanted;      /* See ops_need_sizes. */
     const ir_node *lowering;    /* The outermost composite being lowered, for messages. */

@@ -13,6 +13,7 @@ typedef struct {
     ir_graph *g;
     const ir_node **image;       /* Of each node of `prepared`, by id. */
     const ir_node *current;      /* The one being rebuilt. */
+    int effects;                 /* How many the graph had before that one. */
     int equalities;              /* Those that the inputs of this round reflect. */
     int next;                    /* The id of the node with which rebuild_rest starts. */
     const pass_options *options; /* NULL when only sizes matter. */
@@ -104,6 +105,7 @@ static void rebuild_rest(void *state)
         if (!f->live[i] || ops_is(&draft, OP_INPUT) || !has_operands(f, &draft))
             continue;
         f->current = old->nodes.at[i];
+        f->effects = g->effects.count;
         draft.in = images(f, &in, draft.input_count, draft.in);
         draft.control = images(f, &control, draft.control_count, draft.control);
         draft.attrs = own_attrs(g, &draft);
@@ -154,9 +156,12 @@ const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
     for (int round = 0; round < MOST_ROUNDS; round++) {
         f.g = ir_graph_new(context, true);
         f.g->shares = pass_runs(options, "cse");
+        f.effects = 0;
         if (!error_catch(rebuild, &f, &error)) {
             context->wanted = original(&f, context->wanted);
             context->lowering = NULL;
+            if (context->is_for_run && error.status == SW_INVALID_ARGUMENT && f.effects)
+                pass_run_small_checks(f.g, f.effects);
             raise_for(f.current, &error);
         }
         if (context->sizes->equalities == f.equalities)

@@ -17,6 +17,10 @@ const ir_graph *pass_batch(const ir_graph *g, const pass_options *options);
 const ir_graph *pass_infer(ir_context *context, const ir_graph *prepared,
                            const pass_options *options);
 
+/* For a graph whose inference has failed: raises what the first of that many effects raises on the
+ * context's inputs, but for those that would need a large tensor computed. */
+void pass_run_small_checks(const ir_graph *inferred, int effect_count);
+
 /* Leaves only primitives, no control edges, and only checks as effects. */
 const ir_graph *pass_lower(const ir_graph *g, const pass_options *options);
 

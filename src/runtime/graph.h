@@ -43,6 +43,7 @@ typedef struct {
     runtime_offers offers; /* Only where its outputs are the graph's, and nothing runs after it. */
 
     int64_t *times; /* For an observer: see runtime/observer.h. The segment sets it. */
+    bool only_compiles;
 } runtime_call;
 
 #endif

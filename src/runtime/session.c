@@ -258,7 +258,7 @@ bool runtime_compile(runtime_session *session, int64_t id, int input_count, cons
                      sw_error *error)
 {
     runtime_graph *graph = look_up(session, id, false, error);
-    runtime_call call = {input_count, inputs};
+    runtime_call call = {input_count, inputs, .only_compiles = true};
 
     if (!graph)
         return false;

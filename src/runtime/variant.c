@@ -88,6 +88,7 @@ static void compile(void *state)
     c->context = ir_context_new(scratch, lasting);
     c->context->inputs = c->call->inputs;
     c->context->fixed = c->call->fixed;
+    c->context->is_for_run = !c->call->only_compiles;
     c->context->sizes->pins = c->advice.pins_sizes;
     c->context->broadcast_at_run_time = c->advice.broadcast_at_run_time;
     options.describes = runtime_get_observer() != NULL;
