@@ -123,6 +123,11 @@ CASES = {
         x0=ramp(2, 1, 4, 2, 2),
         declares=False,
     ),
+    "a remainder by zero is the fault, and not the size that it gives": program_of(
+        "raw.Reshape(tensor=tf.range(tf.reduce_max(tf.truncatemod(x1, x0)) % 40), shape=[39])",
+        x0=np.array(0, np.int32),
+        x1=np.int32([-1, -1]),
+    ),
     "a sum keeps its bits after a more general variant is compiled": program_of(
         "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
         x0=np.resize(

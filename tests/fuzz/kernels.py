@@ -127,10 +127,18 @@ def pool_maxima(kernel: Kernel, *arrays: np.ndarray) -> list[np.ndarray]:
         return [np.empty(pooled_shape(window, x.shape), x.dtype)]
 
 
+def pad_rows(kernel: Kernel, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Eager may crash on a negative number of rows."""
+    if kernel.attrs["row_partition_types"][0] == b"FIRST_DIM_SIZE" and (arrays[3] < 0).any():
+        raise Undecidable
+    return kernel.as_it_is(*arrays)
+
+
 WORKAROUNDS: dict[str, Callable[..., list[np.ndarray]]] = {
     CONVOLUTIONS: convolve,
     "SparseSegment.*Grad.*": spread_segments,
     "BlockLSTM.*": run_lstm,
     "AvgPool(3D)?Grad": spread_means,
     "MaxPool(3D)?(Grad)?(V2)?": pool_maxima,
+    "RaggedTensorToTensor": pad_rows,
 }

@@ -252,6 +252,8 @@ class Oracle:
         ]
         self.function.failures.clear()
         results = self.function(given)
+        if len(set(map(type, self.function.failures))) > 1:
+            raise Undecidable  # Which comes first.
         if failure := first_failure([*results, self.function.failed_effect]):
             return type(failure)
         if self.function.failures:
