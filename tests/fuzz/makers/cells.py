@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..builder import Builder, Dim, Shape
+from ..builder import Builder, Dim, Shape, need
 from .table import input_names, makes
 
 OWN_CALLS = {
@@ -32,6 +32,7 @@ def operands(b: Builder, op: str, dtypes: tuple[tf.DType, ...], time: Shape = ()
     (batch, hidden), features = state.shape, b.dim()
     rows: Dim = tuple(map(sum, zip(features, hidden, strict=True)))
     twice, gates = (tuple(k * size for size in hidden) for k in (2, 4))
+    need("WeightGrad" not in op or b.fits((rows, gates)))  # Its result.
     shapes = {"x": (*time, batch, features), "dgate": (batch, gates), "w": (rows, gates)}
     shapes |= {"w_ru": (rows, twice), "w_c": (rows, hidden), "b": (gates,), "b_ru": (twice,)}
     shapes |= dict.fromkeys(("wci", "wcf", "wco", "b_c"), (hidden,))
