@@ -249,9 +249,6 @@ def ragged_corners(d):
     ids = [np.repeat(np.arange(len(x) - 1), np.diff(x)) for x in (outer, inner)]
     kinds = ["FIRST_DIM_SIZE", "VALUE_ROWIDS", "VALUE_ROWIDS"]
     yield ragged(-1, values, d.of(1), np.int64(d.n + 1), *ids, kinds=kinds)
-    yield ragged(
-        [3, -1], d.plain(3), d.of(0), np.int64(-1), np.arange(3), kinds=kinds[:2]
-    ).overruns("-1")
     yield ragged(-1, d.plain(3), d.of(0), np.array([0, 2, 5])).overruns("5")
     yield ragged([2, 2, 4], d.plain(3, 2), d.of(0), np.array([0, 2, 3])).fails("4")
     yield ragged(-1, d.plain(3, 2), d.plain(3), np.array([0, 2, 3])).fails("3]")

@@ -56,6 +56,21 @@ def test_a_bad_value_is_named_before_the_shape_that_it_spoils(sw, make_sizes, ba
         tf.function(fn)(x, tf.constant([2, 2]))
 
 
+def test_a_negative_number_of_ragged_rows_raises_where_eager_crashes(sw):
+    @tf.function
+    def pad(rows, ids, values):
+        return tf.raw_ops.RaggedTensorToTensor(
+            shape=[3, -1],
+            values=values,
+            default_value=0.0,
+            row_partition_tensors=[rows, ids],
+            row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
+        )
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must not be negative, but is -1"):
+        pad(tf.constant(-1), tf.range(3), tf.ones(3))
+
+
 def test_an_error_leads_to_the_users_source(sw):
     def lookup(i):
         return tf.gather([1.0, 2.0], i, name="culprit")
