@@ -90,6 +90,8 @@ def private(op, inputs, **attrs):
 
 def plain(op, attrs, x, *rest):
     """The same in ordinary ops."""
+    if op.startswith("Xla"):
+        tf.ensure_shape(rest[op == "XlaDynamicUpdateSlice"], [x.shape.rank])
     if op == "XlaDynamicSlice":
         return tf.slice(x, tf.clip_by_value(rest[0], 0, tf.shape(x) - rest[1]), rest[1])
     if op == "XlaDynamicUpdateSlice":
