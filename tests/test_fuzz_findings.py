@@ -128,6 +128,13 @@ CASES = {
         x0=np.array(0, np.int32),
         x1=np.int32([-1, -1]),
     ),
+    "a reversed axis whose size is a value splits no loop into negative extents": program_of(
+        "raw.Reshape(tensor=x0, shape=x1)",
+        "tf.reverse(tf.tanh(tf.slice(v0, [x2, 0, 0, 0], [x2, x1[2], -1, -1])), [1, 3])",
+        x0=ramp(6, 48, 3) / 99,
+        x1=np.int32([6, -1, 2, 24]),
+        x2=np.array(2, np.int32),
+    ),
     "a sum keeps its bits after a more general variant is compiled": program_of(
         "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
         x0=np.resize(

@@ -75,11 +75,14 @@ static void suggest_split(nest_addresses *a, const sym *quotient)
             continue;
 
         sym_divide_terms(quotient->a, nest_variable(a, loop), &stride, &rest);
-        if (stride->high < 0)
-            stride = sym_times(stride, -1);
-        if (stride->variables || !(inner = sym_exact_div(quotient->b, stride)) || inner->high <= 1)
+        if (stride->variables || !(inner = sym_exact_div(quotient->b, stride)))
             continue;
-        if ((outer = sym_exact_div(a->loops[loop].extent, inner)) && outer->high > 1) {
+
+        /* A reversed axis has a negative stride. Ranges do not show that if its size is a value. */
+        if (!sym_ask_le(ir_size(a->g, 0), inner))
+            inner = sym_times(inner, -1);
+        outer = sym_exact_div(a->loops[loop].extent, inner);
+        if (outer && outer->high > 1 && inner->high > 1) {
             a->split_loop = loop;
             a->split_inner = inner;
         }
