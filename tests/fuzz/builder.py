@@ -86,6 +86,9 @@ class Builder:
         # Then even sums are exact, and ties are common; but nothing is left to round.
         self.is_dyadic = self.chance(0.2 if is_mixed else 0.6)
         self.hides = self.choice((0, 0, 0.3, 1))  # The share of fixed sizes that stay undeclared.
+        # Unlike a dimension, a size that is a value has no known range, and not even a sign.
+        self.gives_sizes = random.Random(f"sizes {seed}").random() < 0.25
+        self.given_sizes: dict[Dim, Value] = {}
         usual = tf.float32 if is_mixed else self.choice((tf.float32,) * 4 + FLOATS)
         self.dtypes = [usual, self.choice(ANY)]
         self.dims = [self.new_dim() for _ in range(self.random.randint(2, 4))]
@@ -172,11 +175,25 @@ class Builder:
             return Code(f"tf.shape({value}, {dtype!r})[{axis}]")
         if is_fixed and self.chance(0.95):
             return dim[0] if dtype == tf.int32 else Code(f"tf.constant({dim[0]}, {dtype!r})")
-        scalar = self.source(dtype, (), lambda call, _: [dim[call]], ARGUMENT)
-        self.touchy.add(scalar.name)
+        scalar = self.size_argument(dim, dtype)
         if self.chance(0.15):  # Only a segment can find a size that has been a float.
             return Code(f"tf.cast(tf.cast({scalar}, tf.float32) * 1.0, {dtype!r})")
         return scalar
+
+    def size_argument(self, dim: Dim, dtype: tf.DType = tf.int32) -> Value:
+        scalar = self.source(dtype, (), lambda call, _: [dim[call]], ARGUMENT)
+        self.touchy.add(scalar.name)
+        return scalar
+
+    def with_given_sizes(self, x: Value) -> Value:
+        """The same tensor, whose shape the engine knows only from the values of arguments."""
+        for dim in x.shape:
+            if dim not in self.given_sizes or self.chance(0.1):
+                self.given_sizes[dim] = self.size_argument(dim)
+        sizes: list[Any] = [self.given_sizes[dim] for dim in x.shape]
+        if min(self.count(x.shape)) and self.chance(0.2):
+            sizes[self.axis(x)] = -1
+        return self.raw("Reshape", tensor=x, shape=sizes)
 
     def sizes(self, dims: Sequence[Dim], dtype: tf.DType = tf.int32) -> Any:
         if not dims:
@@ -248,8 +265,11 @@ class Builder:
         if dtype.is_floating and all(len(set(dim)) == 1 for dim in shape) and self.chance(0.15):
             self.variables.append(self.variable(dtype, tuple(shape)))
             return self.emit(f"{self.variables[-1]}.read_value()")
-        self.values.append(self.source(dtype, shape))
-        return self.values[-1]
+        x = self.source(dtype, shape)
+        if self.gives_sizes and x.rank and self.chance(0.9):
+            return self.with_given_sizes(x)
+        self.values.append(x)
+        return x
 
     def scalar(self, dtype: tf.DType, choices: Sequence[float] = ()) -> Value:
         choices = choices or (0, 1, 1, 2, 3, 4, 7, -1, -2, 0.5, 0.1, -0.0)

@@ -33,6 +33,7 @@ OPENINGS = {
     "attention": 0.03,
     "messages": 0.02,
     "winograd": 0.01,
+    "views": 0.1,
 }
 
 SCOPES = (

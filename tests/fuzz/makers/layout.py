@@ -195,7 +195,8 @@ def pad(b: Builder, op: str) -> None:
 @makes("ReverseV2", 1)
 def reverse(b: Builder, op: str) -> None:
     x = b.pick(least=1)
-    b.raw(op, tensor=x, axis=[b.spelled(axis, x.rank) for axis in {b.axis(x), b.axis(x)}])
+    axes = {b.axis(x), *b.subset(range(x.rank))}
+    b.raw(op, tensor=x, axis=[b.spelled(axis, x.rank) for axis in axes])
 
 
 @makes("Roll", 0.3)

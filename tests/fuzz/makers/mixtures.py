@@ -13,12 +13,13 @@ from .state import differentiate
 from .sums import reduce
 from .table import MAKERS, makes
 
-VIEWS = ("Reshape", "Reshape", "Transpose", "Transpose", "StridedSlice", "Tile", "BroadcastTo")
+VIEWS = (*("Reshape", "Transpose", "ReverseV2") * 2, "StridedSlice", "Tile", "BroadcastTo")
 
 
 @makes("views", 3)
 def views(b: Builder, _: str) -> None:
     """Each takes the one before, so that positions need divisions."""
+    b.next_pick = b.pick(least=b.choice((1, 3, 3)))
     for op in [*(b.choice(VIEWS) for _ in range(b.between(2, 4))), b.choice(("Mul", "Sum"))]:
         MAKERS[op].make(b, op)
         b.next_pick = b.values[-1]
