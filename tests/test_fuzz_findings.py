@@ -135,6 +135,9 @@ CASES = {
         x1=np.int32([6, -1, 2, 24]),
         x2=np.array(2, np.int32),
     ),
+    "a sigmoid's gradient may overflow in eager's other order": program_of(
+        "raw.SigmoidGrad(y=x0, dy=x1)", x0=np.float32([0.25, 1e23]), x1=np.float32([1e23, 0])
+    ),
     "a sum keeps its bits after a more general variant is compiled": program_of(
         "repeat(2, lambda i, a, b: [x1, b + tf.reduce_sum(a)], [x0, tf.zeros([])], True)[1]",
         x0=np.resize(

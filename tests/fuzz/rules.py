@@ -210,6 +210,12 @@ def second(y: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return b
 
 
+def overflows_by_order(_: np.ndarray, y: np.ndarray, dy: np.ndarray) -> np.ndarray:
+    """Eager's gradient of a sigmoid takes one order in whole vectors, and the other in the rest."""
+    rest = np.ones_like(y) - y
+    return np.isfinite(wide(dy * (y * rest))) != np.isfinite(wide(dy * y * rest))
+
+
 def multiplies(kernel: Kernel, inputs: list[Bounds], results: list[np.ndarray]) -> list[Bounds]:
     """Only an infinity makes anything special of a zero."""
     is_finite = all(np.isfinite(x.low).all() and np.isfinite(x.high).all() for x in inputs)
@@ -235,7 +241,8 @@ define("Sin Cos", maps, ulps=8, bend=one)
 define("Tan", maps, ulps=8, jumps=True)
 define("Lgamma Digamma", maps, ulps=64, scale=one, jumps=True)
 define("EluGrad SeluGrad", maps, ulps=8, scale=lambda y, dy, x: dy)
-define("TanhGrad SigmoidGrad", pairs, ulps=4, scale=second, bend=second)
+define("TanhGrad", pairs, ulps=4, scale=second, bend=second)
+define("SigmoidGrad", pairs, ulps=4, scale=second, bend=second, unspecified=overflows_by_order)
 define("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad", pairs, ulps=16)
 define("SoftplusGrad SoftsignGrad", maps, ulps=16)
 
