@@ -44,3 +44,15 @@ void ops_check_failure(sw_error *error, const ops_complaint *complaint, int show
         }
     }
 }
+
+void ops_run_check(mem_arena *arena, const ir_node *n, const ir_tensor *in)
+{
+    sw_error error;
+
+    if (ir_load_integer(IR_BOOL, in[0].data, 0))
+        return;
+
+    ops_complaint complaint = ops_complaint_of(arena, n);
+    ops_check_failure(&error, &complaint, n->input_count - 1, in + 1);
+    error_raise(error.status, "%s", error.message);
+}

@@ -18,4 +18,7 @@ ops_complaint ops_complaint_of(mem_arena *arena,
 void ops_check_failure(sw_error *error, const ops_complaint *complaint, int shown_count,
                        const ir_tensor *shown);
 
+/* Raises the complaint of the check n if it fails on those operands. */
+void ops_run_check(mem_arena *arena, const ir_node *n, const ir_tensor *in);
+
 #endif

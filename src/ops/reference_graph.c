@@ -2,18 +2,6 @@
 #include "ops/complaint.h"
 #include "ops/reference.h"
 
-static void check(mem_arena *arena, const ir_node *n, const ir_tensor *in)
-{
-    sw_error error;
-
-    if (ir_load_integer(IR_BOOL, in[0].data, 0))
-        return;
-
-    ops_complaint complaint = ops_complaint_of(arena, n);
-    ops_check_failure(&error, &complaint, n->input_count - 1, in + 1);
-    error_raise(error.status, "%s", error.message);
-}
-
 /* The results of a node that reads tensors: none for a check, several for a group. */
 static const ir_tensor *evaluate(mem_arena *arena, const ir_node *n, const ir_tensor *const *values,
                                  const int64_t *symbols)
@@ -23,7 +11,7 @@ static const ir_tensor *evaluate(mem_arena *arena, const ir_node *n, const ir_te
     for (int i = 0; i < n->input_count; i++)
         in[i] = *values[n->in[i]->id];
     if (ops_is(n, OP_CHECK)) {
-        check(arena, n, in);
+        ops_run_check(arena, n, in);
     } else if (ops_is(n, OP_FUSED)) {
         const ir_graph *body = ir_need_attr(n, "body", IR_ATTR_GRAPH)->graph;
         out = MEM_NEW(arena, ir_tensor, body->outputs.count);

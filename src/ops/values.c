@@ -112,7 +112,7 @@ static ir_tensor header_of(const ir_node *n, ir_dtype dtype)
     return tensor;
 }
 
-static int64_t hinted_count(const ir_node *n)
+int64_t ops_hinted_count(const ir_node *n)
 {
     int64_t count = 1;
 
@@ -134,7 +134,7 @@ static known *from_tensor(const tracer *t, const ir_tensor *tensor)
 
 static known *from_elements(const tracer *t, const ir_node *n, const sym **at)
 {
-    int64_t count = hinted_count(n);
+    int64_t count = ops_hinted_count(n);
     bool is_constant = true;
 
     for (int64_t i = 0; i < count; i++) {
@@ -173,7 +173,7 @@ static known *read_input(const tracer *t, const ir_node *n)
         return &data;
     pin_all(t, n->shape.rank, n->shape.dim);
 
-    int count = (int)hinted_count(n);
+    int count = (int)ops_hinted_count(n);
     const sym **at = MEM_NEW(t->arena, const sym *, count + 1);
     for (int i = 0; i < count; i++) {
         int64_t hint = ir_load_integer(n->dtype, context->inputs[index].data, i);
@@ -304,13 +304,13 @@ static void trace_scatter(const tracer *t, const ir_node *n, known **in, const s
 /* Some input is not constant. An element that this leaves NULL makes the node data. */
 static known *trace_elements(const tracer *t, const ir_node *n, known **in)
 {
-    if (!ops_is_exact(n->dtype) || hinted_count(n) > OPS_MAX_SYMBOLIC_VALUES)
+    if (!ops_is_exact(n->dtype) || ops_hinted_count(n) > OPS_MAX_SYMBOLIC_VALUES)
         return &data;
     for (int k = 0; k < n->input_count; k++)
         if (!ops_is_exact(n->in[k]->dtype) || in[k]->count > OPS_MAX_CONSTANT_VALUES)
             return &data;
 
-    const sym **out = MEM_NEW(t->arena, const sym *, hinted_count(n));
+    const sym **out = MEM_NEW(t->arena, const sym *, ops_hinted_count(n));
     if (ops_has(n, OP_MAP))
         trace_map(t, n, in, out);
     else if (ops_has(n, OP_VIEW) || ops_is(n, OP_CONCAT) || ops_is(n, OP_GATHER))
@@ -357,7 +357,7 @@ static known *trace_op(tracer *t, const ir_node *n)
 
 static known *trace_anew(tracer *t, const ir_node *n)
 {
-    int64_t count = hinted_count(n);
+    int64_t count = ops_hinted_count(n);
 
     if (ops_is(n, OP_CONST))
         return from_tensor(t, ir_need_attr(n, "value", IR_ATTR_TENSOR)->tensor);
@@ -413,7 +413,7 @@ static void run_request(void *context)
 {
     request *r = context;
 
-    if (ops_is(r->node, OP_INPUT) && hinted_count(r->node) <= OPS_MAX_CONSTANT_VALUES)
+    if (ops_is(r->node, OP_INPUT) && ops_hinted_count(r->node) <= OPS_MAX_CONSTANT_VALUES)
         r->result = read_input(&r->tracer, r->node);
     else
         r->result = trace(&r->tracer, r->node);
@@ -448,7 +448,7 @@ ops_values ops_need_sizes(ir_graph *g, const ir_node *x)
         ir_reject(g, user, "sizes must be integers, not %s", ir_dtype_name(x->dtype));
     if (ops_known_sizes(g, x, &values) || find_values(g, x, true, &values))
         return values;
-    if (hinted_count(x) > OPS_MAX_CONSTANT_VALUES && ops_is(primitive(x), OP_INPUT))
+    if (ops_hinted_count(x) > OPS_MAX_CONSTANT_VALUES && ops_is(primitive(x), OP_INPUT))
         ir_unsupported(g, user, "its shape depends on more than %d values",
                        OPS_MAX_CONSTANT_VALUES);
     if (!ops_is(x, OP_INPUT))

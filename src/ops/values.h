@@ -30,6 +30,7 @@ static inline bool ops_is_exact(ir_dtype dtype)
     return dtype == IR_BOOL || ir_is_integer(dtype);
 }
 
+int64_t ops_hinted_count(const ir_node *n); /* Its elements in this call; saturates. */
 bool ops_has_constant_shape(const ir_node *n);
 bool ops_mentions_symbols(const ir_node *n); /* In its shape or its attributes. */
 
