@@ -178,10 +178,19 @@ def calling(*bodies):
     return parse("g (float x) => (float y) { y = own.F0(x) }" + "\n".join(functions))
 
 
+def doubling(times):
+    calls = [f"h = own.F{i + 1}(x)  y = own.F{i + 1}(h)" for i in range(times)]
+    return calling(*calls, "y = Neg(x)")
+
+
 def test_limits_on_calls():
     refused(calling("y = own.F0(x)"), "limit of 32", "calls itself")
-    doubling = [f"h = own.F{i + 1}(x)  y = own.F{i + 1}(h)" for i in range(28)]
-    refused(calling(*doubling, "y = Neg(x)"), "limit of")
+    refused(doubling(28), "limit of 1048576 nodes")
+
+
+def test_a_small_file_cannot_take_much_memory():
+    refused(doubling(18), "limit of 129 MiB")
+    assert run(doubling(14), x=np.float32(3)) == [3]
 
 
 def test_the_limit_on_nested_graphs():

@@ -102,11 +102,16 @@ static void call(onnx_site *s, const onnx_function *function)
     }
 }
 
-/* The survey cannot count a graph that a function gets as an attribute, and uses many times. */
+/* The survey cannot count a graph that a function gets as an attribute, and uses many times. Calls
+ * multiply, so a small file gets less memory, and with that less time. */
 static void check_limits(const onnx_scope *scope)
 {
-    onnx_check_size(++scope->reader->node_count,
-                    temporary(scope)->bytes + scope->g->context->scratch->bytes);
+    enum { BYTES_OF_ANY_FILE = 128 << 20, BYTES_PER_BYTE = 1024 };
+    size_t earned = BYTES_OF_ANY_FILE + BYTES_PER_BYTE * scope->reader->source->bytes.length;
+
+    onnx_check_nodes(++scope->reader->node_count);
+    onnx_check_bytes(temporary(scope)->bytes + scope->g->context->scratch->bytes,
+                     earned < ONNX_MOST_BYTES ? earned : ONNX_MOST_BYTES);
 }
 
 static void import_node(onnx_scope *scope, const onnx_node *node)

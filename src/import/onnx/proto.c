@@ -23,18 +23,21 @@ void onnx_check_depth(int depth)
                     ONNX_DEEPEST);
 }
 
-void onnx_check_size(int nodes, size_t bytes)
+void onnx_check_nodes(int nodes)
 {
     if (nodes > ONNX_MOST_NODES)
         error_raise(SW_UNSUPPORTED, "it has more than the limit of %d nodes", ONNX_MOST_NODES);
-    if (bytes > ONNX_MOST_BYTES)
-        error_raise(SW_UNSUPPORTED, "its graphs take more than the limit of %d MiB",
-                    ONNX_MOST_BYTES >> 20);
+}
+
+void onnx_check_bytes(size_t bytes, size_t most)
+{
+    if (bytes > most)
+        error_raise(SW_UNSUPPORTED, "its graphs take more than the limit of %zu MiB", most >> 20);
 }
 
 static bool next(parser p, wire_bytes *message, wire_field *field)
 {
-    onnx_check_size(0, p.arena->bytes);
+    onnx_check_bytes(p.arena->bytes, ONNX_MOST_BYTES);
     return wire_next(message, field);
 }
 

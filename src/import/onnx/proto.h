@@ -12,7 +12,8 @@ enum {
 
 /* These refuse what is over those limits. */
 void onnx_check_depth(int depth);
-void onnx_check_size(int nodes, size_t bytes);
+void onnx_check_nodes(int nodes);
+void onnx_check_bytes(size_t bytes, size_t most);
 
 typedef VEC(const char *) onnx_names;
 

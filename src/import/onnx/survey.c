@@ -122,7 +122,7 @@ static int count_nodes(const survey *s, map *counts, const onnx_graph *graph, in
             if (node->attrs.at[a].graph)
                 count += count_nodes(s, counts, node->attrs.at[a].graph, depth + 1);
     }
-    onnx_check_size(count, 0);
+    onnx_check_nodes(count);
 
     void *kept = mem_copy(s->arena, &count, sizeof count);
     *map_slot(counts, (const void *)&graph, sizeof graph) = kept;
