@@ -167,6 +167,12 @@ static const cli_command *find_command(cli_job *job, const cli_words *words, con
     return command;
 }
 
+/* getopt_long takes any start of a name, whose meaning a later flag could change. */
+static bool is_abbreviation(const char *argument, const struct option *flag)
+{
+    return strcspn(argument, "=") != strlen("--") + strlen(flag->name);
+}
+
 const cli_command *cli_read_arguments(cli_job *job, int count, char **arguments)
 {
     const struct option *flags = list_flags(job->arena);
@@ -174,9 +180,10 @@ const cli_command *cli_read_arguments(cli_job *job, int count, char **arguments)
     cli_words words = {0};
 
     job->seconds = 2;
-    for (int at = optind, flag;
-         (flag = getopt_long(count, arguments, "-:hi:o:s:", flags, NULL)) >= 0; at = optind) {
-        if (flag == '?' || flag == ':')
+    for (int at = optind, row = -1, flag;
+         (flag = getopt_long(count, arguments, "-:hi:o:s:", flags, &row)) >= 0;
+         at = optind, row = -1) {
+        if (flag == '?' || flag == ':' || (row >= 0 && is_abbreviation(arguments[at], &flags[row])))
             cli_misuse(job, "option %.200s %s", arguments[at],
                        flag == ':' ? "needs a value" : "is unknown");
         if (flag == 'h' || flag == 'V') {
