@@ -58,8 +58,8 @@ def test_kernels_have_their_nodes_bytes_and_guards(sw):
     assert softmax["bytes_live"] == 2 * 4 * 8 * 24
     assert line_with(classify, "softmax") in softmax["nodes"][0]["source"]
     (part,) = report.clusters[0]["parts"]
-    assert part["guards"][0] == "s0 (axis 0 of input 0, now 8) is from 1 up"
-    assert "input 1 has 16 at axis 0, 24 at axis 1" in part["guards"]
+    assert part["guards"][0] == "s0 (axis 0 of input 0 for matmul, now 8) is from 1 up"
+    assert "input 1 for matmul has 16 at axis 0, 24 at axis 1" in part["guards"]
     assert not report.left
     assert "Softmax, Mul" in str(report)
 
@@ -210,6 +210,23 @@ def test_errors_pass_through(sw):
     with pytest.raises(tf.errors.InvalidArgumentError, match="GatherV2"):
         sw.explain(tf.gather, X, tf.constant([99]))
     assert sw.explain(tf.gather, X, tf.constant([1])).kernels
+
+
+@pytest.mark.parametrize("look", [spotweld.explain, spotweld.verify])
+def test_an_error_has_its_source_line(sw, look):
+    def pick(x, rows):
+        return tf.gather(2 * x, rows) + 1
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=line_with(pick, "tf.gather")):
+        look(pick, X, tf.constant([99]))
+
+
+@pytest.mark.parametrize("look", [spotweld.explain, spotweld.verify])
+def test_a_concrete_function_has_its_own_name(sw, look):
+    def doubled(x):
+        return 2 * x
+
+    assert "doubled" in str(look(tf.function(doubled).get_concrete_function(X), X)).split("\n")[0]
 
 
 def test_the_perf_map_is_written_only_when_asked_for():

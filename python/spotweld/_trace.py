@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
 from spotweld import _function, _interrupts, _library, _switch, _tensorflow, _tf_keras
+from spotweld._sources import Sources
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 Probe = tuple[tuple[str, ...], str]  # The calls that lead to a function, and a tensor in it.
@@ -145,8 +147,8 @@ class Trace:
     """`values` has the function's flat inputs, and at `variables` their values for handles."""
 
     def __init__(self, fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        self.name = getattr(fn, "__name__", type(fn).__name__)
         is_traced = isinstance(fn, tf.types.experimental.ConcreteFunction)
+        self.name = fn.graph.name if is_traced else getattr(fn, "__name__", type(fn).__name__)
         if not is_traced and not hasattr(fn, "get_concrete_function"):
             fn = tf.function(fn)
         with _tf_keras.plain_loops(wanted=not _tensorflow.sees_gpu()):
@@ -234,5 +236,12 @@ def aside(caller: str, fn: Callable[..., Any], args: Any, kwargs: Any) -> Iterat
         raise RuntimeError(f"spotweld.{caller} runs a function: call it in eager mode")
     with _switch.hooks_installed():
         _tensorflow.share_context()
-        yield Trace(fn, args, kwargs)
+        trace = Trace(fn, args, kwargs)
+        try:
+            yield trace
+        except tf.errors.OpError as error:  # TensorFlow knows no source lines of the copy.
+            node = re.search(r"\{\{node (\S+?)\}\}", error.message)
+            if source := node and Sources(trace.graph).line_of(node[1]):
+                error._message += f"\n    {source}"
+            raise
     _library.issue_warnings()

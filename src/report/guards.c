@@ -2,6 +2,7 @@
 #include "report/guards.h"
 
 #include "base/numbers.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -54,12 +55,30 @@ static const char *place_of(mem_arena *arena, const sym_source *source)
     return mem_format(arena, "%s %d", source->is_element ? "element" : "axis", source->index);
 }
 
-static const char *describe_symbol(mem_arena *arena, const sym_source *source, range r, int64_t now)
+/* By input. Users never see the inputs' order, but they know the node that first reads each. */
+static const char **name_inputs(mem_arena *arena, const ir_graph *g)
+{
+    const char **readers = MEM_NEW(arena, const char *, g->nodes.count);
+    const char **names = MEM_NEW(arena, const char *, g->inputs.count);
+
+    for (int i = g->nodes.count - 1; i >= 0; i--)
+        for (int k = 0; k < g->nodes.at[i]->input_count; k++)
+            readers[g->nodes.at[i]->in[k]->id] = g->nodes.at[i]->origin.name;
+    for (int i = 0; i < g->inputs.count; i++) {
+        const char *reader = readers[g->inputs.at[i]->id];
+        names[i] = mem_format(arena, "input %d%s%s", i, reader ? " for " : "",
+                              reader ? utf8_escape(arena, reader) : "");
+    }
+    return names;
+}
+
+static const char *describe_symbol(mem_arena *arena, const char **inputs, const sym_source *source,
+                                   range r, int64_t now)
 {
     mem_text line = {.arena = arena};
 
-    mem_text_format(&line, "s%d (%s of input %d, now %" PRId64 ") is", source->symbol->number,
-                    place_of(arena, source), source->input, now);
+    mem_text_format(&line, "s%d (%s of %s, now %" PRId64 ") is", source->symbol->number,
+                    place_of(arena, source), inputs[source->input], now);
     if (r.low > INT64_MIN)
         mem_text_format(&line, " from %" PRId64, r.low);
     if (r.high < INT32_MAX)
@@ -70,15 +89,15 @@ static const char *describe_symbol(mem_arena *arena, const sym_source *source, r
 }
 
 /* One line for each input. */
-static void list_fixed(mem_arena *arena, report_lines *lines, const sym_table *sizes,
-                       const range *ranges)
+static void list_fixed(mem_arena *arena, report_lines *lines, const char **inputs,
+                       const sym_table *sizes, const range *ranges)
 {
     for (int i = 0, input = -1; i < sizes->symbols.count; i++) {
         const sym_source *source = &sizes->symbols.at[i];
         if (ranges[i].low != ranges[i].high || ranges[i].is_named)
             continue;
         if (source->input != input)
-            VEC_PUSH(arena, lines, mem_format(arena, "input %d has", source->input));
+            VEC_PUSH(arena, lines, mem_format(arena, "%s has", inputs[source->input]));
 
         const char **line = &lines->at[lines->count - 1];
         *line =
@@ -88,11 +107,13 @@ static void list_fixed(mem_arena *arena, report_lines *lines, const sym_table *s
     }
 }
 
-report_lines report_list_guards(mem_arena *arena, const sym_table *sizes, const int64_t *values)
+report_lines report_list_guards(mem_arena *arena, const ir_graph *g, const sym_table *sizes,
+                                const int64_t *values)
 {
     static const char *const relations[] = {
         [SYM_IS_ZERO] = "==", [SYM_NOT_ZERO] = "!=", [SYM_NOT_NEGATIVE] = ">="};
     range *ranges = MEM_NEW(arena, range, sizes->symbols.count);
+    const char **inputs = name_inputs(arena, g);
     report_lines lines = {0}, others = {0};
 
     for (int i = 0; i < sizes->symbols.count; i++)
@@ -111,9 +132,9 @@ report_lines report_list_guards(mem_arena *arena, const sym_table *sizes, const 
     for (int i = 0; i < sizes->symbols.count; i++)
         if (ranges[i].low != ranges[i].high || ranges[i].is_named)
             VEC_PUSH(arena, &lines,
-                     describe_symbol(arena, &sizes->symbols.at[i], ranges[i], values[i]));
+                     describe_symbol(arena, inputs, &sizes->symbols.at[i], ranges[i], values[i]));
     for (int i = 0; i < others.count; i++)
         VEC_PUSH(arena, &lines, others.at[i]);
-    list_fixed(arena, &lines, sizes, ranges);
+    list_fixed(arena, &lines, inputs, sizes, ranges);
     return lines;
 }

@@ -100,7 +100,8 @@ static record *new_record(report *r, const runtime_sighting *s)
     made->least = MEM_NEW(r->arena, int64_t, program->nest_count);
     made->part.cut = utf8_escape(r->arena, s->cut ? s->cut : "");
     made->part.target = s->graph->passes.target->name;
-    made->part.guards = report_list_guards(r->arena, s->variant->sizes, s->binding->key);
+    made->part.guards =
+        report_list_guards(r->arena, s->prepared, s->variant->sizes, s->binding->key);
     add_kernels(r, &made->part, program);
     VEC_PUSH(r->arena, &cluster->parts, &made->part);
     return made;

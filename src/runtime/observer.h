@@ -8,6 +8,7 @@
 /* A segment that is about to run. Nothing here outlasts that run. */
 typedef struct {
     const runtime_graph *graph;
+    const ir_graph *prepared;       /* The segment's part of it. */
     const runtime_variant *variant; /* It has a program. */
     const runtime_binding *binding;
     const runtime_call *call;

@@ -339,7 +339,7 @@ static bool run_match(const runtime_segment *s, const match *m, const runtime_ca
     runtime_call observed;
 
     if (observer && m->variant->program) {
-        runtime_sighting sighting = {graph, m->variant, m->binding, call, s->cut};
+        runtime_sighting sighting = {graph, s->prepared, m->variant, m->binding, call, s->cut};
         if (!s->cut && graph->root->flow)
             sighting.cut = call->repeats ? "it is in a loop" : "a loop, branch or list borders it";
         observed = *call;
