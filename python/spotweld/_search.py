@@ -67,7 +67,8 @@ def _live_nodes(function: Any) -> Iterator[Any]:
                 users.setdefault(source, []).append(place)
     ready = sorted(place for place, count in waits.items() if not count)
     while ready:
-        yield nodes[place := heapq.heappop(ready)]
+        place = heapq.heappop(ready)
+        yield nodes[place]
         for user in users.get(place, ()):
             waits[user] -= 1
             if not waits[user]:

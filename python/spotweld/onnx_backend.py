@@ -25,11 +25,9 @@ def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, object]:
     return dict(zip(names, values))
 
 
-class Prepared(base.BackendRep):
-    """A loaded model. `model` is the `spotweld.Model`."""
-
+class _Prepared(base.BackendRep):
     def __init__(self, model: Model, graph: onnx.GraphProto) -> None:
-        self.model = model
+        self._model = model
         given = {tensor.name for tensor in graph.initializer}
         self._required = [name for name in model.inputs if name not in given]
         self._names = [output.name for output in graph.output]
@@ -40,7 +38,7 @@ class Prepared(base.BackendRep):
 
         The result is a tuple that also takes the outputs' names as keys.
         """
-        results = self.model.run(_by_name(self._required, inputs))
+        results = self._model.run(_by_name(self._required, inputs))
         return self._outputs(*(results[name] for name in self._names))
 
 
@@ -52,12 +50,12 @@ class Backend(base.Backend):
         return device.partition(":")[0] == "CPU"
 
     @classmethod
-    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Prepared:
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> _Prepared:
         if not cls.supports_device(device):
             raise Error(f"the device must be CPU, not {device}")
         # ONNX's test runner passes a case's tolerances on to the backend.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-        return Prepared(load(model.SerializeToString(), **options), model.graph)
+        return _Prepared(load(model.SerializeToString(), **options), model.graph)
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

@@ -25,7 +25,7 @@ __all__ = [
     "eye",
 ]
 
-Tensors = tuple[Any, ...]
+_Tensors = tuple[Any, ...]
 
 _CELL_TYPES = ("float32", "float16", "bfloat16")
 _EYE_TYPES = (*_CELL_TYPES, "int8", "uint8", "int16", "int32", "int64", "bool")
@@ -33,7 +33,7 @@ _EYE_TYPES = (*_CELL_TYPES, "int8", "uint8", "int16", "int32", "int64", "bool")
 _obstacle = _switch.load()
 
 
-def _apply(op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> Tensors:
+def _apply(op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | None) -> _Tensors:
     if _obstacle:
         raise RuntimeError(f"{op} is not available: {_obstacle}")
     definition = op_def_registry.get(op)
@@ -42,7 +42,7 @@ def _apply(op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | No
         count = len(definition.output_arg)
         outputs = execute.execute(op.encode(), count, list(inputs), flat_attrs, context.context())
     else:
-        arguments = {arg.name: x for arg, x in zip(definition.input_arg, inputs, strict=True)}
+        arguments = {arg.name: x for arg, x in zip(definition.input_arg, inputs)}
         settings = {key: value for key, value in attrs.items() if key != "T"}
         outputs = tf.nest.flatten(op_def_library.apply_op(op, name, **arguments, **settings))
         inputs = outputs[0].op.inputs
@@ -51,9 +51,9 @@ def _apply(op: str, inputs: Sequence[Any], attrs: dict[str, Any], name: str | No
     return tuple(outputs)
 
 
-def _with_shapes(outputs: Tensors, *shapes: Any) -> Tensors:
+def _with_shapes(outputs: _Tensors, *shapes: Any) -> _Tensors:
     if not tf.executing_eagerly():
-        for output, shape in zip(outputs, shapes, strict=True):
+        for output, shape in zip(outputs, shapes):
             output.set_shape(shape)
     return outputs
 
@@ -112,7 +112,7 @@ def basic_lstm_cell(
     state_is_tuple: bool = True,
     activation: str = "tanh",
     name: str | None = None,
-) -> Tensors:
+) -> _Tensors:
     """One step. Returns `ct, ht, it, jt, ft, ot, tanhct`; only the first two are differentiable.
 
     `w` is `[I + H, 4H]`, with the rows for `x` first, and the gates in the order i, j, f, o.
@@ -142,7 +142,7 @@ def basic_lstm_cell_c_state_grad(
     forget_bias: float = 1.0,
     activation: str = "tanh",
     name: str | None = None,
-) -> Tensors:
+) -> _Tensors:
     """Returns `dgate, dct_1`: the gradients of the gates' sums, and of `c`, the previous state."""
     op, values = "BasicLSTMCellCStateGrad", [c, dht, dct, it, jt, ft, ot, tanhct]
     inputs, attrs = _operands(op, values, forget_bias=float(forget_bias), activation=activation)
@@ -151,7 +151,7 @@ def basic_lstm_cell_c_state_grad(
     return _with_shapes(outputs, [batch, hidden and 4 * hidden], [batch, hidden])
 
 
-def basic_lstm_cell_weight_grad(x: Any, h: Any, dgate: Any, name: str | None = None) -> Tensors:
+def basic_lstm_cell_weight_grad(x: Any, h: Any, dgate: Any, name: str | None = None) -> _Tensors:
     """Returns `dw, db`."""
     op = "BasicLSTMCellWeightGrad"
     inputs, attrs = _operands(op, [x, h, dgate])
@@ -162,7 +162,7 @@ def basic_lstm_cell_weight_grad(x: Any, h: Any, dgate: Any, name: str | None = N
 
 def basic_lstm_cell_input_grad(
     dgate: Any, w: Any, keep_prob: float = 1.0, name: str | None = None
-) -> Tensors:
+) -> _Tensors:
     """Returns `dxt, dht`."""
     op = "BasicLSTMCellInputGrad"
     inputs, attrs = _operands(op, [dgate, w], keep_prob=float(keep_prob))
@@ -172,7 +172,7 @@ def basic_lstm_cell_input_grad(
     return _with_shapes(_apply(op, inputs, attrs, name), [batch, features], [batch, hidden])
 
 
-def _cell_gradient(op: Any, dct: Any, dht: Any, *_: Any) -> Tensors:
+def _cell_gradient(op: Any, dct: Any, dht: Any, *_: Any) -> _Tensors:
     x, h, c, w, _b = op.inputs
     it, jt, ft, ot, tanhct = op.outputs[2:]
     dct, dht = (tf.zeros_like(c) if dy is None else dy for dy in (dct, dht))
