@@ -134,6 +134,11 @@ def pad_rows(kernel: Kernel, *arrays: np.ndarray) -> list[np.ndarray]:
     return kernel.as_it_is(*arrays)
 
 
+def round_to_even(kernel: Kernel, x: np.ndarray) -> list[np.ndarray]:
+    """Release 2.21 gives zeros for integers."""
+    return kernel.as_it_is(x) if is_float(x.dtype) else [x]
+
+
 WORKAROUNDS: dict[str, Callable[..., list[np.ndarray]]] = {
     CONVOLUTIONS: convolve,
     "SparseSegment.*Grad.*": spread_segments,
@@ -141,4 +146,5 @@ WORKAROUNDS: dict[str, Callable[..., list[np.ndarray]]] = {
     "AvgPool(3D)?Grad": spread_means,
     "MaxPool(3D)?(Grad)?(V2)?": pool_maxima,
     "RaggedTensorToTensor": pad_rows,
+    "Round": round_to_even,
 }
